@@ -1,0 +1,68 @@
+"""Event-camera recordings to voxel grids, frames and packed HDF5. See docs/python.md."""
+
+from typing import TYPE_CHECKING
+
+from evtools.core.version import __version__
+
+if TYPE_CHECKING:
+    from evtools.core.errors import (
+        EvtoolsError,
+        InputError,
+        LimitError,
+        Note,
+        OutputError,
+        SettingsError,
+    )
+    from evtools.core.events import Events
+    from evtools.core.recording import Recording
+    from evtools.core.samples import TRIGGER_KINDS, Boxes, Frame, Imu, Triggers
+    from evtools.core.window import Window
+    from evtools.ops.images import (
+        binary_frame,
+        count_frame,
+        overlay_frame,
+        polarity_frame,
+        time_surface,
+    )
+    from evtools.ops.representations import EventImage, StackedHistogram, VoxelGrid
+    from evtools.ops.voxels import stacked_histogram, voxel_grid
+    from evtools.ops.windows import Windows
+    from evtools.tasks.demo import demo
+    from evtools.tasks.info import info
+    from evtools.tasks.opening import open_recording as open
+    from evtools.tasks.pack import pack
+    from evtools.tasks.tensors import render, voxelize
+    from evtools.tasks.windowing import cut_windows
+else:
+    # Names load on first use, so that `evtools --help` imports neither NumPy nor numba.
+    _NAMES_BY_MODULE = {
+        "core.errors": "EvtoolsError InputError LimitError Note OutputError SettingsError",
+        "core.events": "Events",
+        "core.recording": "Recording",
+        "core.samples": "TRIGGER_KINDS Boxes Frame Imu Triggers",
+        "core.window": "Window",
+        "ops.images": "binary_frame count_frame overlay_frame polarity_frame time_surface",
+        "ops.representations": "EventImage StackedHistogram VoxelGrid",
+        "ops.voxels": "stacked_histogram voxel_grid",
+        "ops.windows": "Windows",
+        "tasks.demo": "demo",
+        "tasks.info": "info",
+        "tasks.opening": "open",
+        "tasks.pack": "pack",
+        "tasks.tensors": "render voxelize",
+        "tasks.windowing": "cut_windows",
+    }
+    _MODULE_OF = {name: key for key, names in _NAMES_BY_MODULE.items() for name in names.split()}
+    __all__ = ["__version__", *_MODULE_OF]
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'evtools' has no attribute {name!r}")
+        module = import_module(f"evtools.{_MODULE_OF[name]}")
+        globals()[name] = getattr(module, "open_recording" if name == "open" else name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

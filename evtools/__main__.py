@@ -1,0 +1,3 @@
+from evtools.cli.main import run
+
+run()

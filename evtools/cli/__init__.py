@@ -1,0 +1,1 @@
+"""The command line. Commands import the library in their body, so that --help is quick."""

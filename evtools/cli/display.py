@@ -1,0 +1,65 @@
+"""Progress on a terminal, and silence anywhere else."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+
+import click
+
+from evtools.core.progress import Progress, silent
+
+_UPDATE_SECONDS = 0.05
+
+
+def is_watched() -> bool:
+    return sys.stderr.isatty() and not click.get_current_context().meta.get("quiet")
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    if not is_watched():
+        yield silent
+        return
+    import rich.console
+    import rich.progress as bars
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.fields[rate]}"),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left"),
+        console=rich.console.Console(stderr=True),
+        transient=True,
+    ) as display:
+        task = display.add_task(title, total=None, rate="")
+        started = updated = monotonic()
+
+        def advance(fraction: float, n_events: int) -> None:
+            nonlocal updated
+            if monotonic() - updated >= _UPDATE_SECONDS:
+                updated = monotonic()
+                rate = f"{scaled(n_events / (updated - started))}events/s"
+                display.update(task, total=1, completed=fraction, rate=rate)
+
+        yield advance
+
+
+def report_written(output: str, n_windows: int | None = None) -> None:
+    if is_watched():
+        path = Path(output)
+        n_bytes = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+        windows = f"{n_windows:,} window{'s' * (n_windows != 1)}, " if n_windows else ""
+        click.echo(f"Wrote {output} ({windows}{scaled(n_bytes)}B)", err=True)
+
+
+def scaled(number: float) -> str:
+    """Three digits, a space and an SI prefix, ready for a unit."""
+    prefixes = ["", "k", "M", "G", "T"]
+    while number >= 999.5 and len(prefixes) > 1:
+        number /= 1000
+        del prefixes[0]
+    return f"{number:.3g} {prefixes[0]}"

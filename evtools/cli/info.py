@@ -1,0 +1,71 @@
+from typing import Any
+
+import click
+
+from evtools.cli import options
+from evtools.cli.display import progress_bar, scaled
+from evtools.core.units import format_seconds
+
+_SIZE_REMARKS = {"file": "", "option": " (from --size)", "extent": " (the events' extent)"}
+
+
+@click.command()
+@click.argument("recording", metavar="REC")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+@options.selection
+@options.quiet
+def info(recording: str, as_json: bool, **selection: Any) -> None:
+    """Say what a recording holds.
+
+    \b
+    Examples:
+      evtools info drive.raw
+      evtools info street.aedat4 --json
+    """
+    import json
+
+    import evtools
+
+    with progress_bar("Reading") as progress:
+        summary = evtools.info(recording, progress=progress, **selection)
+    if as_json:
+        click.echo(json.dumps(summary, indent=2))
+    else:
+        click.echo("\n".join(f"{label:<10}{text}" for label, text in _rows(summary)))
+
+
+def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [("File", f"{summary['path']} ({scaled(summary['bytes'])}B)")]
+    rows.append(("Format", summary["format"]))
+    if summary["n_devices"] > 1:
+        last = summary["n_devices"] - 1
+        rows.append(("Device", f"{summary['device']} (choose from 0 to {last} with --device)"))
+    if summary["width"]:
+        remark = _SIZE_REMARKS[summary["size_source"]]
+        rows.append(("Sensor", f"{summary['width']}x{summary['height']}{remark}"))
+    if n_events := summary["n_events"]:
+        rows.append(("Events", f"{n_events:,} ({summary['n_on'] / n_events:.0%} ON)"))
+        length, first, last = (
+            format_seconds(summary[key]) for key in ("duration_us", "t_first_us", "t_last_us")
+        )
+        rows.append(("Duration", f"{length}, from {first} to {last}"))
+    else:
+        rows.append(("Events", "none"))
+    if summary["events_per_second"]:
+        rows.append(("Rate", f"{scaled(summary['events_per_second'])}events/s"))
+    for band in summary["bands"]:
+        wavelength = band["wavelength_nm"] and f"{band['wavelength_nm']:g} nm"
+        facts = filter(None, [band["name"], wavelength, f"{band['n_events']:,} events"])
+        rows.append((f"Band {band['channel']}", ", ".join(facts)))
+    if summary["n_frames"]:
+        height, width, channels = summary["frame_shape"]
+        form = f"{width}x{height}, {channels} channel{'s' * (channels > 1)}"
+        rows.append(("Frames", f"{summary['n_frames']:,} ({form}, {summary['frame_dtype']})"))
+    if summary["n_imu"]:
+        rows.append(("IMU", f"{summary['n_imu']:,} samples"))
+    if summary["n_triggers"]:
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in summary["trigger_kinds"].items())
+        rows.append(("Triggers", f"{summary['n_triggers']:,} ({kinds})"))
+    if summary["n_boxes"]:
+        rows.append(("Boxes", f"{summary['n_boxes']:,}"))
+    return rows

@@ -1,0 +1,72 @@
+"""The `evtools` command: finding a subcommand, and turning errors into exit statuses."""
+
+import gc
+import signal
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from evtools.core.errors import EvtoolsError, Note, SettingsError
+from evtools.core.version import __version__
+
+COMMANDS = ("info", "pack", "voxelize", "render", "demo")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"evtools.cli.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("default", Note)
+                result = super().invoke(ctx)
+        except EvtoolsError as error:
+            failure = click.UsageError if isinstance(error, SettingsError) else click.ClickException
+            raise failure(str(error)) from error
+        except MemoryError as error:
+            message = "out of memory. Use shorter windows, fewer bins or fewer --threads"
+            raise click.ClickException(message) from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+        # Notes wait for success, so that a failure is one message.
+        if not ctx.meta.get("quiet"):
+            for message in dict.fromkeys(str(warning.message) for warning in caught):
+                click.echo(f"Note: {message}", err=True)
+        return result
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="evtools")
+def main() -> None:
+    """Turn event-camera recordings into voxel grids, frames and packed HDF5.
+
+    Reads Prophesee RAW (EVT2, EVT2.1, EVT3) and DAT, AEDAT 4, and packed HDF5.
+
+    \b
+    Examples:
+      evtools info drive.raw
+      evtools voxelize drive.raw -o voxels.h5
+    """
+
+
+def run() -> None:
+    """The program's entry point: `main`, with settings that belong to a whole process."""
+    # A scheduler's kill then unwinds as Ctrl-C does, and removes the unfinished output.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Importing numba makes many objects and no garbage; collecting then, or at exit, is wasted.
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="evtools")
+    finally:
+        gc.freeze()

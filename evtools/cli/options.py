@@ -1,0 +1,139 @@
+"""Options that several commands share, each defined once."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from evtools.core.choices import Anchor
+from evtools.core.errors import SettingsError
+from evtools.core.limits import MAX_WINDOWS
+from evtools.core.units import parse_duration, parse_size
+
+if TYPE_CHECKING:
+    from evtools.ops.windows import Windows
+
+Decorator = Callable[[Any], Any]
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except SettingsError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _position(text: str) -> str:
+    parse_duration(text.removeprefix("@"))
+    return text
+
+
+def _remember_quiet(ctx: click.Context, param: click.Parameter, quiet: bool) -> None:
+    ctx.meta["quiet"] = quiet
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+DURATION = _Parsed("duration", parse_duration)
+_POSITION = _Parsed("time", _position)
+
+force = click.option("-f", "--force", is_flag=True, help="Replace an existing output.")
+quiet = click.option(
+    "-q",
+    "--quiet",
+    is_flag=True,
+    expose_value=False,
+    callback=_remember_quiet,
+    help="Show no progress and no notes.",
+)
+
+
+def output(kinds: str) -> Decorator:
+    return click.option("-o", "--output", required=True, metavar="OUT", help=kinds)
+
+
+# Named as the keywords of `evtools.open`, so that commands pass them straight on.
+selection = _together(
+    click.option(
+        "--start",
+        type=_POSITION,
+        help="Begin here: 2s counts from the first event, @2s is on the file's own clock.",
+    ),
+    click.option("--end", type=_POSITION, help="Stop before here; written as --start is."),
+    click.option("--device", type=int, metavar="N", help="The camera, in a file with several."),
+    click.option(
+        "--bands",
+        type=_Parsed("list", lambda text: text.split(",")),
+        help="Bands by number or name, such as 8,9.  [default: all]",
+    ),
+    click.option(
+        "--size",
+        type=_Parsed("size", parse_size),
+        metavar="WxH",
+        help="The sensor's size, if the file states none or a wrong one. It does not resize.",
+    ),
+    click.option(
+        "--drop-outside", is_flag=True, help="Leave out events outside the sensor; do not stop."
+    ),
+    click.option("--threads", type=int, metavar="N", help="[default: one a core, up to 6]"),
+)
+
+windows = _together(
+    click.option(
+        "--duration", "duration_us", type=DURATION, help="Each window's length.  [default: 50ms]"
+    ),
+    click.option(
+        "--stride",
+        "stride_us",
+        type=DURATION,
+        help="From one window's start to the next.  [default: the duration]",
+    ),
+    click.option("--count", type=int, metavar="N", help="Cut by number of events instead."),
+    click.option("--drop-last", is_flag=True, help="Leave out incomplete windows at the end."),
+    click.option(
+        "--at",
+        metavar="WHERE",
+        help="One window per timestamp: frames, labels, triggers, triggers:KIND or a file.",
+    ),
+    click.option(
+        "--anchor",
+        type=click.Choice(get_args(Anchor)),
+        default="end",
+        show_default=True,
+        help="Where in its window an --at timestamp lies.",
+    ),
+    click.option(
+        "--time-unit",
+        type=click.Choice(["s", "ms", "us", "ns"]),
+        help="The unit in an --at file.  [default: s for decimals, us for integers]",
+    ),
+    click.option(
+        "--max-windows",
+        type=int,
+        metavar="N",
+        default=MAX_WINDOWS,
+        show_default=True,
+        help="Refuse a job with more windows.",
+    ),
+)
+
+
+def take_windows(options: dict[str, Any]) -> "Windows":
+    """Remove the window options from a command's keywords, and bundle them."""
+    from dataclasses import fields
+
+    from evtools.ops.windows import Windows
+
+    return Windows(**{field.name: options.pop(field.name) for field in fields(Windows)})

@@ -1,0 +1,46 @@
+from typing import Any, get_args
+
+import click
+
+from evtools.cli import options
+from evtools.cli.display import progress_bar, report_written
+from evtools.core.choices import StyleName
+
+
+@click.command()
+@click.argument("recording", metavar="REC")
+@options.output("A .h5, .npy, .gif or .mp4 file, or a folder for PNGs.")
+@click.option(
+    "--style", type=click.Choice(get_args(StyleName)), default="binary", show_default=True
+)
+@click.option(
+    "--decay",
+    type=options.DURATION,
+    help="The time surface's decay constant.  [default: a third of the window]",
+)
+@click.option("--fps", type=float, help="A video's frame rate.  [default: real time, 1 to 50]")
+@options.windows
+@options.selection
+@options.force
+@options.quiet
+def render(
+    recording: str, output: str, style: StyleName, decay: int | None, **keywords: Any
+) -> None:
+    """Draw an image for each window.
+
+    The default is the MS-EVS binary frame: white wherever an event fell in 50 ms. `polarity`
+    draws ON green and OFF red, and `overlay` draws that on the camera's own frames.
+
+    \b
+    Examples:
+      evtools render drive.raw -o frames.h5
+      evtools render drive.raw -o drive.mp4 --style polarity --duration 20ms
+      evtools render street.aedat4 -o frames/ --style overlay --at frames
+    """
+    import evtools
+
+    windows = options.take_windows(keywords)
+    with progress_bar("Rendering") as progress:
+        image = evtools.EventImage(style, decay)
+        n_windows = evtools.render(recording, output, image, windows, progress=progress, **keywords)
+    report_written(output, n_windows)

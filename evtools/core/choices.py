@@ -1,0 +1,15 @@
+"""Named choices, kept free of NumPy so that the command line can list them."""
+
+from typing import Any, Literal, get_args
+
+from evtools.core.errors import SettingsError
+
+Anchor = Literal["end", "center", "start"]
+Scaling = Literal["events", "window", "tonic"]
+StyleName = Literal["binary", "polarity", "count", "time-surface", "overlay"]
+VoxelType = Literal["float32", "float16"]
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise SettingsError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")

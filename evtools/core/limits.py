@@ -1,0 +1,53 @@
+"""Stated limits, set above what real cameras and jobs need."""
+
+import math
+from numbers import Integral
+
+from evtools.core.errors import LimitError, SettingsError
+
+Size = tuple[int, int]
+"""(width, height) in pixels."""
+
+MAX_SIDE = 16_384
+MAX_BINS = 4_096
+MAX_CELLS = 2**28
+MAX_WINDOWS = 1_000_000
+MAX_THREADS = 256
+# Up to here (the year 2106 on a Unix clock), float64 seconds hold every microsecond.
+MAX_TIME_US = 2**32 * 1_000_000
+# The open end of a time range.
+FOREVER_US = 2**63 - 1
+
+
+def check_positive(name: str, value: object, limit: int = MAX_TIME_US) -> int:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise SettingsError(f"{name} must be a whole number above 0, not {value!r}")
+    if int(value) > limit:
+        raise LimitError(f"{name} is {int(value):,}, and the limit is {limit:,}")
+    return int(value)
+
+
+def check_size(size: Size) -> Size:
+    if len(size) != 2:
+        raise SettingsError(f"a size is (width, height), not {size!r}")
+    return (
+        check_positive("the sensor's width", size[0], MAX_SIDE),
+        check_positive("the sensor's height", size[1], MAX_SIDE),
+    )
+
+
+def check_cells(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_CELLS:
+        raise LimitError(
+            f"an array of shape {shape} has {math.prod(shape):,} cells, and the limit is "
+            f"{MAX_CELLS:,}. Check the sensor size and the number of bins"
+        )
+
+
+def check_time_range(first_us: float, last_us: float) -> None:
+    for t_us in (first_us, last_us):
+        if not -MAX_TIME_US < t_us < MAX_TIME_US:
+            raise LimitError(
+                f"a time of {t_us / 1e6:.6g} s is past the limit of {MAX_TIME_US // 10**6:,} s "
+                "(the year 2106). Check the unit of the times"
+            )

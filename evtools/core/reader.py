@@ -1,0 +1,78 @@
+"""What a file format must provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from evtools.core.columns import Array
+from evtools.core.events import Events
+from evtools.core.limits import FOREVER_US, Size
+from evtools.core.samples import Boxes, Frame, Imu, Triggers
+
+Packet = Events | Frame | Triggers | Imu | Boxes
+ALL_KINDS: tuple[type, ...] = (Events, Frame, Triggers, Imu, Boxes)
+
+
+@dataclass(frozen=True)
+class Band:
+    """One spectral band of events. `channel` is its place in the frames' channels."""
+
+    channel: int
+    name: str | None = None
+    wavelength_nm: float | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    """One camera in a file. `bands` is empty where there is one plain event stream."""
+
+    size: Size | None
+    bands: tuple[Band, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One pass over a file.
+
+    A reader may use `kinds` and the times to save work, and may give more than they ask for.
+    It calls `advance` with the fraction of the pass that is done.
+    """
+
+    device: int
+    kinds: tuple[type, ...]
+    band: Band | None = None
+    start_us: int = -FOREVER_US
+    end_us: int = FOREVER_US
+    threads: int = 1
+    advance: Callable[[float], None] = lambda fraction: None
+
+
+class Reader(ABC):
+    """Decodes one file. `Recording` adds the file's name to errors, and checks and sorts events."""
+
+    format: str
+    devices: Sequence[Device]
+    max_disorder_us = 10_000
+    """How far back an event may step and still count as jitter, not as a broken clock."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @abstractmethod
+    def packets(self, request: Request) -> Iterator[Packet]:
+        """The file's content in file order. Several passes may run at once."""
+
+    def frame_times(self, device: int) -> Array:
+        packets = self.packets(Request(device, (Frame,)))
+        return np.array([packet.t for packet in packets if isinstance(packet, Frame)], np.int64)
+
+    def unread(self) -> list[str]:
+        """The parts of the file that `packets` passes over."""
+        return []
+
+    def close(self) -> None:  # noqa: B027 (most readers hold nothing open between passes)
+        pass

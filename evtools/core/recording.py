@@ -1,0 +1,251 @@
+"""One camera's view of an open file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+
+from evtools.core.columns import Array, Table, rebatch
+from evtools.core.errors import EvtoolsError, InputError, note
+from evtools.core.events import Events
+from evtools.core.limits import FOREVER_US, Size, check_positive, check_size, check_time_range
+from evtools.core.ordering import in_time_order, merge_bands
+from evtools.core.reader import ALL_KINDS, Band, Packet, Reader, Request
+from evtools.core.samples import Boxes, Frame, Imu, Triggers
+from evtools.core.units import parse_duration
+
+Advance = Callable[[float], None]
+Kind = TypeVar("Kind")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any error from reading it."""
+    try:
+        yield
+    except EvtoolsError as error:
+        raise type(error)(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+
+
+def printable(name: str) -> str:
+    """A file name as valid text, whatever bytes the file system holds it in."""
+    return name.encode(errors="replace").decode()
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The events, frames and other samples of one device, read as streams.
+
+    Made by `evtools.open`. Times are microseconds on the source's own clock, and ranges
+    include their start and exclude their end.
+    """
+
+    reader: Reader
+    device: int = 0
+    bands: tuple[Band, ...] = ()
+    given_size: Size | None = None
+    start_us: int = -FOREVER_US
+    end_us: int = FOREVER_US
+    drop_outside: bool = False
+    threads: int = 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.reader.close()
+
+    @property
+    def path(self) -> Path:
+        return self.reader.path
+
+    @property
+    def format(self) -> str:
+        return self.reader.format
+
+    @property
+    def n_devices(self) -> int:
+        return len(self.reader.devices)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The camera's own header fields."""
+        return dict(self.reader.devices[self.device].metadata)
+
+    @property
+    def stated_size(self) -> Size | None:
+        """The size that the user or else the file gave."""
+        return self.given_size or self.reader.devices[self.device].size
+
+    @property
+    def size_source(self) -> str:
+        return "option" if self.given_size else "file" if self.stated_size else "extent"
+
+    @property
+    def is_clipped(self) -> bool:
+        return (self.start_us, self.end_us) != (-FOREVER_US, FOREVER_US)
+
+    @cached_property
+    def size(self) -> Size:
+        """(width, height): as stated, or else the extent of all events, found by a scan."""
+        if self.stated_size:
+            return self.stated_size
+        width = height = 0
+        for events in self._whole().events():
+            width = max(width, int(events.x.max()) + 1)
+            height = max(height, int(events.y.max()) + 1)
+        with reading(self.path):
+            if not width:
+                raise InputError("holds no events and states no sensor size")
+            size = check_size((width, height))
+        note(
+            f"{self.path} states no sensor size; using its events' extent, {width}x{height}. "
+            "Give --size WxH to set it"
+        )
+        return size
+
+    def between(self, start_us: int | None = None, end_us: int | None = None) -> Self:
+        """A view of a time range. Packed files seek to it; others are read from their start."""
+        start = self.start_us if start_us is None else max(self.start_us, int(start_us))
+        end = self.end_us if end_us is None else min(self.end_us, int(end_us))
+        return replace(self, start_us=min(start, FOREVER_US), end_us=max(end, -FOREVER_US))
+
+    def covers(self, t: Any) -> Any:
+        """Whether a time, or each of an array of times, is in the range."""
+        return (self.start_us <= t) & (t < self.end_us)
+
+    def clock_time(self, position: str) -> int:
+        """The time that `2s` (after the first event) or `@2s` (on the file's clock) means."""
+        if str(position).startswith("@"):
+            return parse_duration(position[1:])
+        offset_us = parse_duration(position)
+        for events in replace(self._whole(), threads=1).events():
+            return int(events.t[0]) + offset_us
+        return int(next(iter(self._whole().frame_times()), 0)) + offset_us
+
+    def events(
+        self, chunk_size: int | None = None, advance: Advance | None = None
+    ) -> Iterator[Events]:
+        """The events in time order, in chunks that are never empty and are yours to keep."""
+        if len(self.bands) > 1:
+            first = self.bands[0]
+            chunks = merge_bands(
+                {
+                    band.channel: self._only(Events, band, advance if band is first else None)
+                    for band in self.bands
+                }
+            )
+        else:
+            chunks = self._only(Events, next(iter(self.bands), None), advance)
+        if chunk_size is None:
+            return chunks
+        return rebatch(chunks, check_positive("chunk_size", chunk_size))
+
+    def read(self, start_us: int | None = None, end_us: int | None = None) -> Events:
+        """All the events of a time range at once."""
+        return _joined(list(self.between(start_us, end_us).events()), Events.empty())
+
+    def frames(self) -> Iterator[Frame]:
+        return self._only(Frame)
+
+    def frame_times(self) -> Array:
+        with reading(self.path):
+            times = self.reader.frame_times(self.device)
+        return times[self.covers(times)]
+
+    def triggers(self) -> Triggers:
+        return _joined(list(self._only(Triggers)), Triggers.empty())
+
+    def imu(self) -> Imu:
+        return _joined(list(self._only(Imu)), Imu.empty())
+
+    def boxes(self) -> Boxes:
+        return _joined(list(self._only(Boxes)), Boxes.empty())
+
+    def packets(self, advance: Advance | None = None) -> Iterator[tuple[Band | None, Packet]]:
+        """Everything, in as few passes as can be, each packet with the band of its pass."""
+        first, *other_bands = self.bands or (None,)
+        # Only a pass over one kind can stop early, since files interleave kinds loosely.
+        together = ALL_KINDS if self.end_us == FOREVER_US else (Events,)
+        passes = [(together, first), *(((Events,), band) for band in other_bands)]
+        for number, (kinds, band) in enumerate(passes):
+
+            def advance_pass(fraction: float, done: int = number) -> None:
+                if advance:
+                    advance((done + fraction) / len(passes))
+
+            for packet in self._pass(kinds, band, advance_pass):
+                yield band, packet
+        for kind in ALL_KINDS:
+            if kind not in together:
+                yield from ((None, packet) for packet in self._only(kind))
+
+    def _whole(self) -> Self:
+        bands = self.reader.devices[self.device].bands
+        return replace(
+            self, bands=bands, start_us=-FOREVER_US, end_us=FOREVER_US, drop_outside=False
+        )
+
+    def _only(
+        self, kind: type[Kind], band: Band | None = None, advance: Advance | None = None
+    ) -> Iterator[Kind]:
+        return cast(Iterator[Kind], self._pass((kind,), band, advance))
+
+    def _pass(
+        self, kinds: tuple[type, ...], band: Band | None, advance: Advance | None
+    ) -> Iterator[Packet]:
+        request = Request(self.device, kinds, band, self.start_us, self.end_us, self.threads)
+        if advance:
+            request = replace(request, advance=advance)
+        size = self.stated_size
+        n_outside = 0
+        with reading(self.path):
+            wanted = (packet for packet in self.reader.packets(request) if type(packet) in kinds)
+            for packet in in_time_order(wanted, self.reader.max_disorder_us):
+                _check_times(packet)
+                kept, past_end = self._clip(packet)
+                if isinstance(kept, Events) and size and not kept.fit(size):
+                    if not self.drop_outside:
+                        raise InputError(
+                            f"{kept.describe_outside(size)}. Give the sensor's true size with "
+                            "--size, or leave such events out with --drop-outside"
+                        )
+                    inside = kept.inside(size)
+                    n_outside += len(kept) - int(inside.sum())
+                    kept = kept[inside]
+                if kept:
+                    yield kept
+                if past_end and len(kinds) == 1:
+                    break
+        if n_outside:
+            note(f"{self.path}: left out {n_outside:,} events outside the sensor")
+
+    def _clip(self, packet: Packet) -> tuple[Packet | None, bool]:
+        """The part of a packet in the time range, and whether it reaches past the range."""
+        if isinstance(packet, Frame):
+            return packet if self.covers(packet.t) else None, packet.t >= self.end_us
+        if not isinstance(packet, Events):
+            return packet[self.covers(packet.t)], bool((packet.t >= self.end_us).any())
+        if self.start_us <= packet.t[0] and packet.t[-1] < self.end_us:
+            return packet, False
+        first, stop = packet.t.searchsorted([self.start_us, self.end_us])
+        return packet[first:stop], bool(stop < len(packet))
+
+
+def _check_times(packet: Packet) -> None:
+    t = np.atleast_1d(packet.t)
+    if len(t):
+        check_time_range(*((t[0], t[-1]) if isinstance(packet, Events) else (t.min(), t.max())))
+
+
+def _joined(parts: list[Table], empty: Table) -> Table:
+    return empty.concatenate(parts) if parts else empty

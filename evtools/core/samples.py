@@ -1,0 +1,88 @@
+"""What a recording holds beside its events."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from evtools.core.columns import Array, Columns
+
+# A kind's position is its code, in AEDAT 4 and in packed files alike.
+TRIGGER_KINDS = (
+    "reset",
+    "rising",
+    "falling",
+    "pulse",
+    "generator-rising",
+    "generator-falling",
+    "frame-start",
+    "frame-end",
+    "exposure-start",
+    "exposure-end",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One picture: `pixels` is (height, width, channels), RGB where it has colour."""
+
+    t: int
+    pixels: Array
+    exposure_us: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Triggers(Columns):
+    """Signal edges and frame markers. `kind` indexes `TRIGGER_KINDS`."""
+
+    kind: Array
+    channel: Array
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.int64), np.empty(0, np.uint8), np.empty(0, np.uint8))
+
+    @classmethod
+    def from_edges(cls, t: Array, level: Array, channel: Array) -> Self:
+        """External edges, from the level that the signal changed to."""
+        kind = np.where(level, TRIGGER_KINDS.index("rising"), TRIGGER_KINDS.index("falling"))
+        return cls(t.astype(np.int64), kind.astype(np.uint8), channel.astype(np.uint8))
+
+    def count_by_kind(self) -> dict[str, int]:
+        names = dict(enumerate(TRIGGER_KINDS))
+        codes, counts = (column.tolist() for column in np.unique(self.kind, return_counts=True))
+        return {names.get(code, f"kind-{code}"): n for code, n in zip(codes, counts, strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class Imu(Columns):
+    """Inertial samples as float32, in the camera's own units. The vectors are (N, 3)."""
+
+    temperature: Array
+    accelerometer: Array
+    gyroscope: Array
+    magnetometer: Array
+
+    @classmethod
+    def from_readings(cls, t: Array, readings: Array) -> Self:
+        """From (N, 10) readings, in the order of the fields."""
+        values = readings.astype(np.float32).reshape(-1, 10)
+        return cls(t, values[:, 0], values[:, 1:4], values[:, 4:7], values[:, 7:])
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls.from_readings(np.empty(0, np.int64), np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes(Columns):
+    """Labels, a row per box. `descriptor` opens with x1, y1, x2, y2 in pixels."""
+
+    descriptor: Array
+    score: Array | None = None
+    class_id: Array | None = None
+    source: Array | None = None
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.int64), np.empty((0, 14), np.float32))

@@ -1,0 +1,1 @@
+"""iniVation AEDAT 4 files."""

@@ -1,0 +1,82 @@
+"""The AEDAT 4 header: compression, streams, and which camera each stream belongs to."""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from evtools.core.errors import InputError
+from evtools.core.events import Events
+from evtools.core.limits import Size
+from evtools.core.samples import Frame, Imu, Triggers
+from evtools.formats.aedat4.flatbuffer import Table
+
+MAX_HEADER_BYTES = 2**24
+_MAGIC_BYTES = len(b"#!AER-DAT4.0\r\n")
+_COMPRESSIONS = {0: "none", 1: "lz4", 2: "lz4", 3: "zstd", 4: "zstd"}
+_KINDS: dict[str, type] = {"EVTS": Events, "FRME": Frame, "IMUS": Imu, "TRIG": Triggers}
+
+
+@dataclass(frozen=True)
+class Stream:
+    id: int
+    identifier: str
+    size: Size | None
+    camera: str
+
+    @property
+    def kind(self) -> type | None:
+        return _KINDS.get(self.identifier)
+
+
+@dataclass(frozen=True)
+class Header:
+    """`packets_end` is None in a recording that was never closed."""
+
+    compression: str
+    streams: list[Stream]
+    packets_start: int
+    packets_end: int | None
+
+    def devices(self) -> list[dict[type, Stream]]:
+        """The streams by camera. A camera's second stream of a kind makes a further device."""
+        groups: list[tuple[str, dict[type, Stream]]] = []
+        # Event streams go first, so that device 0 has events whenever the file does.
+        for stream in sorted(self.streams, key=lambda s: (s.kind is not Events, s.id)):
+            if stream.kind is None:
+                continue
+            known_camera = any(camera == stream.camera for camera, _ in groups)
+            for camera, group in groups:
+                if stream.kind not in group and (camera == stream.camera or not known_camera):
+                    group[stream.kind] = stream
+                    break
+            else:
+                groups.append((stream.camera, {stream.kind: stream}))
+        return [group for _, group in groups]
+
+
+def read_header(path: Path) -> Header:
+    with path.open("rb") as file:
+        file.seek(_MAGIC_BYTES)
+        length = int.from_bytes(file.read(4), "little")
+        buffer = file.read(min(length, MAX_HEADER_BYTES))
+    try:
+        table = Table(buffer)
+        description = ElementTree.fromstring(table.vector(2, "u1").tobytes())
+        streams = [_stream(node) for node in description.iterfind("node[@name='outInfo']/node")]
+        compression = _COMPRESSIONS[table.scalar(0, "i")]
+        packets_end = table.scalar(1, "q", default=-1)
+    except (struct.error, ElementTree.ParseError, LookupError, ValueError) as error:
+        raise InputError("the AEDAT 4 header is damaged or cut short") from error
+    start = _MAGIC_BYTES + 4 + length
+    return Header(compression, streams, start, packets_end if packets_end >= start else None)
+
+
+def _stream(node: ElementTree.Element) -> Stream:
+    info = {attr.get("key"): attr.text or "" for attr in node.iterfind("node[@name='info']/attr")}
+    return Stream(
+        id=int(node.attrib["name"]),
+        identifier=node.findtext("attr[@key='typeIdentifier']", "").strip(),
+        size=(int(info["sizeX"]), int(info["sizeY"])) if "sizeX" in info else None,
+        camera=info.get("source", ""),
+    )

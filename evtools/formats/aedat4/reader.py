@@ -1,0 +1,100 @@
+"""AEDAT 4: walking the packets, and decoding those that are wanted on threads."""
+
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from evtools.core.errors import InputError, note
+from evtools.core.events import Events
+from evtools.core.parallel import batches, ordered_map
+from evtools.core.reader import Device, Packet, Reader, Request
+from evtools.core.samples import Frame
+from evtools.formats.aedat4 import payloads
+from evtools.formats.aedat4.header import Stream, read_header
+
+_PACKET_HEADER = struct.Struct("<iI")
+_BATCH_BYTES = 2**20
+
+
+class _Stored(NamedTuple):
+    stream: Stream
+    position: int
+    payload: bytes
+
+
+class Aedat4Reader(Reader):
+    format = "aedat4"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._header = read_header(path)
+        self._streams = self._header.devices()
+        if not self._streams:
+            raise InputError("has no stream of events, frames, IMU samples or triggers")
+        self.devices = [_device(streams) for streams in self._streams]
+
+    def unread(self) -> list[str]:
+        return [
+            f"stream {stream.id} ({stream.identifier})"
+            for stream in self._header.streams
+            if stream.kind is None
+        ]
+
+    def packets(self, request: Request) -> Iterator[Packet]:
+        stored = self._stored_packets(request)
+        jobs = batches(stored, lambda packet: len(packet.payload) + 256, _BATCH_BYTES)
+        for decoded in ordered_map(self._decode, jobs, request.threads):
+            yield from decoded
+
+    def _stored_packets(self, request: Request) -> Iterator[_Stored]:
+        streams = self._streams[request.device]
+        wanted = {streams[kind].id: streams[kind] for kind in request.kinds if kind in streams}
+        if not wanted:
+            return
+        known_ids = {stream.id for stream in self._header.streams}
+        with self.path.open("rb") as file:
+            file_bytes = os.fstat(file.fileno()).st_size
+            end = self._header.packets_end or file_bytes
+            position = self._header.packets_start
+            while position + _PACKET_HEADER.size <= min(end, file_bytes):
+                file.seek(position)
+                stream_id, length = _PACKET_HEADER.unpack(file.read(_PACKET_HEADER.size))
+                following = position + _PACKET_HEADER.size + length
+                overruns = self._header.packets_end and following > end
+                if stream_id not in known_ids or overruns or length > payloads.MAX_PACKET_BYTES:
+                    raise _damaged(position, "its header makes no sense")
+                if following > file_bytes:
+                    break
+                if stream_id in wanted:
+                    request.advance(following / min(end, file_bytes))
+                    yield _Stored(wanted[stream_id], position, file.read(length))
+                position = following
+        if position != end:
+            note(f"{self.path} is cut short; every whole packet, to byte {position:,}, was read")
+
+    def _decode(self, batch: list[_Stored]) -> list[Packet]:
+        decoded = []
+        for stream, position, payload in batch:
+            try:
+                table = payloads.open_payload(payload, self._header.compression, stream)
+                decoded.append(payloads.decode(table, stream))
+            except payloads.DAMAGE as error:
+                raise _damaged(position, str(error)) from error
+        # Packets hold as little as a millisecond; joined, they cost less in every later step.
+        events = [packet for packet in decoded if isinstance(packet, Events)]
+        others = [packet for packet in decoded if not isinstance(packet, Events)]
+        return [*others, Events.concatenate(events)] if events else [*others]
+
+
+def _device(streams: dict[type, Stream]) -> Device:
+    main = streams.get(Events) or streams.get(Frame) or next(iter(streams.values()))
+    return Device(main.size, metadata={"source": main.camera} if main.camera else {})
+
+
+def _damaged(position: int, cause: str) -> InputError:
+    return InputError(
+        f"the packet at byte {position:,} is damaged ({cause}). "
+        f"A copy of the first {position:,} bytes reads up to there"
+    )

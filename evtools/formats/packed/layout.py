@@ -1,0 +1,40 @@
+"""Names and conversions that the packed reader and writer share. docs/packed.md has the tree."""
+
+import numpy as np
+
+from evtools.core.columns import Array
+from evtools.core.errors import InputError
+from evtools.core.limits import check_time_range
+from evtools.core.reader import Band
+from evtools.core.samples import Boxes, Imu, Triggers
+
+VERSION = 1
+VERSION_ATTRIBUTE = "evtools_packed_version"
+
+TIME = "ts"
+EVENT_LEAVES = {"t": TIME, "x": "xs", "y": "ys", "p": "ps"}
+IMAGES = "images"
+EXPOSURE = "exposure/duration_us"
+INDEX = "time_index"
+METADATA = "metadata"
+# Beside `ts`, the leaves of these groups are named as the table's columns.
+TABLE_GROUPS: dict[type, str] = {Triggers: "triggers", Imu: "imu", Boxes: "gt/bbox_landmarks"}
+
+
+def events_group(band: Band | None) -> str:
+    return "events" if band is None else f"events_ch{band.channel}"
+
+
+def to_seconds(t: Array) -> Array:
+    return t / 1e6
+
+
+def to_microseconds(seconds: Array) -> Array:
+    if seconds.dtype.kind != "f":
+        raise InputError(
+            f"stores times as {seconds.dtype}, but this layout has float seconds. "
+            "Store ts as float64 seconds"
+        )
+    scaled = np.multiply(seconds, 1e6, dtype=np.float64)
+    check_time_range(scaled.min(initial=0), scaled.max(initial=0))
+    return np.rint(scaled, out=scaled).astype(np.int64)

@@ -1,0 +1,82 @@
+"""The `% key value` header that RAW and DAT files share, and the words after it."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from evtools.core.columns import Array
+from evtools.core.errors import InputError, note
+
+MAX_HEADER_BYTES = 2**20
+# Small enough that a block and its events stay in the processor's cache.
+BLOCK_BYTES = 2**18
+
+# Event data can open with "% " too, so a header line must also be text.
+_LINE = re.compile(rb"% ([^\x00-\x08\x0a-\x1f]*)\r?(?:\n|\Z)")
+
+
+@dataclass(frozen=True)
+class Header:
+    """`fields` has lower-case keys. `following` is the two bytes after the header."""
+
+    fields: dict[str, str]
+    length: int
+    following: bytes
+
+    @property
+    def is_dat(self) -> bool:
+        if self.following[1:] != b"\x08":
+            return False
+        # A DAT file exported from a RAW file may repeat that camera's fields.
+        return "version" in self.fields or not self.is_raw_like
+
+    @property
+    def is_raw_like(self) -> bool:
+        return any(key in self.fields for key in ("format", "evt", "system_id"))
+
+    def integer(self, key: str) -> int | None:
+        return parse_integer(key, self.fields[key]) if key in self.fields else None
+
+
+def parse_integer(key: str, text: str) -> int:
+    if not re.fullmatch(r"\d{1,18}", text.strip()):
+        raise InputError(f"the header is damaged: its {key} is {text!r}, not a number")
+    return int(text)
+
+
+def read_header(path: Path) -> Header:
+    with path.open("rb") as file:
+        head = file.read(MAX_HEADER_BYTES)
+    fields: dict[str, str] = {}
+    length = 0
+    while line := _LINE.match(head, length):
+        length = line.end()
+        key, *value = line[1].decode(errors="replace").split(maxsplit=1) or [""]
+        if key.lower() == "end" and not value:
+            break
+        fields[key.lower()] = "".join(value).strip()
+    if length == MAX_HEADER_BYTES:
+        raise InputError(f"the header is longer than the limit of {MAX_HEADER_BYTES:,} bytes")
+    return Header(fields, length, head[length : length + 2])
+
+
+def word_blocks(
+    path: Path, offset: int, word_type: str, advance: Callable[[float], None]
+) -> Iterator[Array]:
+    """The file's whole words from `offset` on. Each block is overwritten by the next."""
+    block = np.empty(BLOCK_BYTES // np.dtype(word_type).itemsize, word_type)
+    with path.open("rb") as file:
+        file_bytes = os.fstat(file.fileno()).st_size
+        file.seek(offset)
+        while n_bytes := file.readinto(block.data):
+            offset += n_bytes
+            advance(min(offset / file_bytes, 1.0))
+            n_words, rest = divmod(n_bytes, block.itemsize)
+            yield block[:n_words]
+            if rest:
+                note(f"{path} is cut short inside its last word; every whole event was read")
+                return

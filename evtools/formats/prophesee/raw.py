@@ -1,0 +1,99 @@
+"""Prophesee RAW: choosing the encoding and the size from the header."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from evtools.core.columns import Array
+from evtools.core.errors import InputError
+from evtools.core.events import Events
+from evtools.core.limits import Size
+from evtools.core.reader import Device, Packet, Reader, Request
+from evtools.core.samples import Triggers
+from evtools.formats.prophesee.evt2 import Evt2Decoder, Evt21Decoder
+from evtools.formats.prophesee.evt3 import Evt3Decoder
+from evtools.formats.prophesee.header import Header, parse_integer, read_header, word_blocks
+
+_ENCODING_OF_VERSION = {"2.0": "evt2", "2.1": "evt21", "3.0": "evt3"}
+# What a header means when it names only its system_ID.
+_CAMERAS: dict[int | None, tuple[Size | None, str | None]] = {
+    **dict.fromkeys((21, 23, 25, 28, 29, 33, 34, 35, 41), ((640, 480), "evt2")),
+    40: ((640, 480), "evt3"),
+    **dict.fromkeys((26, 31, 39), ((1280, 720), "evt2")),
+    **dict.fromkeys((30, 46, 48, 49, 50), ((1280, 720), "evt3")),
+}
+_FIRST_LITTLE_ENDIAN_SYSTEM = 55
+
+
+class Decoder(Protocol):
+    """Turns successive blocks of words into events, keeping its state between them."""
+
+    word_type: str
+
+    def decode(self, words: Array) -> tuple[Events, Triggers | None]: ...
+
+
+class RawReader(Reader):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        header = self._header = read_header(path)
+        name, *settings = header.fields.get("format", "").lower().replace(" ", "").split(";")
+        options = {key: value for key, _, value in (item.partition("=") for item in settings)}
+        camera_size, camera_encoding = _CAMERAS.get(header.integer("system_id"), (None, None))
+
+        version = header.fields.get("evt")
+        encoding = name or (_ENCODING_OF_VERSION.get(version, version) if version else None)
+        self.format = encoding or camera_encoding or ""
+        self._new_decoder = _decoder_for(self.format, header, options)
+        self.devices = [Device(_stated_size(header, options) or camera_size, (), header.fields)]
+
+    def packets(self, request: Request) -> Iterator[Packet]:
+        if Events not in request.kinds and Triggers not in request.kinds:
+            return
+        decoder = self._new_decoder()
+        blocks = word_blocks(self.path, self._header.length, decoder.word_type, request.advance)
+        for words in blocks:
+            events, triggers = decoder.decode(words)
+            if triggers:
+                yield triggers
+            yield events
+            if len(events) and events.t[-1] - self.max_disorder_us >= request.end_us:
+                return
+
+
+def _decoder_for(encoding: str, header: Header, options: dict[str, str]) -> Callable[[], Decoder]:
+    if encoding == "evt2":
+        return Evt2Decoder
+    if encoding == "evt3":
+        return Evt3Decoder
+    if encoding == "evt21":
+        return partial(Evt21Decoder, legacy=_is_legacy(header, options))
+    if not encoding:
+        raise InputError(
+            f"the header names no encoding, and system_ID {header.fields.get('system_id')} is "
+            "not a known camera. Add a header line such as '% evt 3.0'"
+        )
+    raise InputError(
+        f"the RAW encoding {encoding.upper()!r} is not supported. Record in EVT2, EVT2.1 or EVT3"
+    )
+
+
+def _is_legacy(header: Header, options: dict[str, str]) -> bool:
+    endianness = options.get("endianness") or header.fields.get("endianness", "").lower()
+    if not endianness:
+        system = header.integer("system_id")
+        return system is not None and system < _FIRST_LITTLE_ENDIAN_SYSTEM
+    if endianness not in ("legacy", "little"):
+        raise InputError(f"the header's endianness is {endianness!r}, not 'little' or 'legacy'")
+    return endianness == "legacy"
+
+
+def _stated_size(header: Header, options: dict[str, str]) -> Size | None:
+    if "width" in options and "height" in options:
+        width, height = options["width"], options["height"]
+    elif "geometry" in header.fields:
+        width, _, height = header.fields["geometry"].lower().partition("x")
+    else:
+        return None
+    return parse_integer("width", width), parse_integer("height", height)

@@ -1,0 +1,1 @@
+"""Outputs that take one array for each window."""

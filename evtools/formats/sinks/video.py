@@ -1,0 +1,139 @@
+"""Pictures as an MP4 or a GIF."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, ClassVar
+
+import av
+import numpy as np
+
+from evtools.core.columns import Array
+from evtools.core.errors import SettingsError
+from evtools.formats.sinks.base import Content, Sink
+
+
+@contextmanager
+def _encoding() -> Iterator[None]:
+    """Report an encoder's failure as any other failure to write."""
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise error if isinstance(error, OSError) else OSError(str(error)) from None
+
+
+class _VideoSink(Sink):
+    container_format: ClassVar[str]
+    container_options: ClassVar[dict[str, str]] = {}
+    max_fps: ClassVar[int]
+
+    def __init__(self, path: Path, content: Content, resources: ExitStack) -> None:
+        super().__init__(path, content, resources)
+        if not content.fps or not 0.01 <= content.fps <= self.max_fps:
+            raise SettingsError(
+                f"--fps must be from 0.01 to {self.max_fps} for {self.container_format.upper()}"
+            )
+        self._container = av.open(str(path), "w", self.container_format, self.container_options)
+        resources.callback(self._abandon)
+        self._stream = self._add_stream(Fraction(content.fps).limit_denominator(1001))
+        self._n_frames = 0
+
+    @abstractmethod
+    def _add_stream(self, rate: Fraction) -> Any: ...
+
+    def write(self, encoded: av.VideoFrame) -> None:
+        encoded.pts = self._n_frames
+        self._n_frames += 1
+        with _encoding():
+            self._container.mux(self._stream.encode(encoded))
+
+    def finish(self, windows: Mapping[str, Array]) -> None:
+        with _encoding():
+            self._container.mux(self._stream.encode(None))
+            self._container.close()
+
+    def _abandon(self) -> None:
+        with suppress(av.FFmpegError):
+            self._container.close()
+
+
+class Mp4Sink(_VideoSink):
+    """H.264 in 4:2:0 with its index first, which is what browsers play."""
+
+    container_format = "mp4"
+    container_options: ClassVar = {"movflags": "+faststart"}
+    max_fps = 240
+
+    def _add_stream(self, rate: Fraction) -> Any:
+        stream = self._container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "23"})
+        # 4:2:0 needs even sides.
+        stream.height, stream.width = (side + side % 2 for side in self.content.shape[-2:])
+        stream.pix_fmt = "yuv420p"
+        context = stream.codec_context
+        context.colorspace = context.color_primaries = context.color_trc = _BT709
+        # Fixed, because x264's output depends on its number of threads.
+        context.thread_type, context.thread_count = "FRAME", 4
+        return stream
+
+    def encode(self, number: int, array: Array) -> av.VideoFrame:
+        height, width = array.shape[-2:]
+        if height % 2 or width % 2:
+            array = np.pad(array, [(0, 0)] * (array.ndim - 2) + [(0, height % 2), (0, width % 2)])
+        if array.ndim == 2:
+            frame = av.VideoFrame.from_numpy_buffer(array, "gray")
+        else:
+            frame = av.VideoFrame.from_ndarray(array.transpose(1, 2, 0), "gbrp")
+        return frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
+
+
+_BT709 = 1
+
+# The palette of colour GIFs: a cube of 5 levels a channel, then 131 greys.
+_CUBE_LEVELS, _GREY_LEVELS = 5, 131
+
+
+def _levels(n_levels: int) -> tuple[Array, Array]:
+    """Evenly spread values from 0 to 255, and the nearest of them for each byte."""
+    values = np.rint(np.linspace(0, 255, n_levels)).astype(np.uint8)
+    return values, np.rint(np.linspace(0, n_levels - 1, 256)).astype(np.uint8)
+
+
+def _palette(colours: Array) -> Array:
+    return np.column_stack([np.full(256, 255), colours]).astype(np.uint8)
+
+
+_CUBE_VALUES, _NEAREST_IN_CUBE = _levels(_CUBE_LEVELS)
+_GREY_VALUES, _NEAREST_GREY = _levels(_GREY_LEVELS)
+_CUBE = _CUBE_VALUES[np.indices((_CUBE_LEVELS,) * 3).reshape(3, -1).T]
+_COLOUR_PALETTE = _palette(np.concatenate([_CUBE, np.column_stack([_GREY_VALUES] * 3)]))
+_GREY_PALETTE = _palette(np.column_stack([np.arange(256)] * 3))
+
+
+class GifSink(_VideoSink):
+    """A fixed palette needs no pass over the pictures, and keeps event colours exact."""
+
+    container_format = "gif"
+    # Browsers slow down any GIF that is faster.
+    max_fps = 50
+
+    def _add_stream(self, rate: Fraction) -> Any:
+        # Marking unchanged pixels as transparent only adds detail to pictures of events.
+        stream = self._container.add_stream("gif", rate, {"gifflags": "0"})
+        stream.height, stream.width = self.content.shape[-2:]
+        stream.pix_fmt = "pal8"
+        return stream
+
+    def encode(self, number: int, array: Array) -> av.VideoFrame:
+        if array.ndim == 2:
+            return _paletted(array, _GREY_PALETTE)
+        red, green, blue = _NEAREST_IN_CUBE.take(array)
+        in_cube = (red * _CUBE_LEVELS + green) * _CUBE_LEVELS + blue
+        is_grey = (array[0] == array[1]) & (array[1] == array[2])
+        indices = np.where(is_grey, len(_CUBE) + _NEAREST_GREY.take(array[0]), in_cube)
+        return _paletted(indices, _COLOUR_PALETTE)
+
+
+def _paletted(indices: Array, palette: Array) -> av.VideoFrame:
+    return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]

@@ -1,0 +1,111 @@
+"""Opening a recording, with the options that every command shares."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from evtools.core.errors import InputError, SettingsError, note
+from evtools.core.limits import Size, check_size
+from evtools.core.parallel import thread_count
+from evtools.core.reader import Band, Reader
+from evtools.core.recording import Recording, reading
+from evtools.core.units import format_seconds
+from evtools.formats.registry import open_reader
+
+AnyPath = str | PathLike[str]
+
+
+class Selection(TypedDict, total=False):
+    """What to read of a file, and how."""
+
+    device: int | None
+    """The camera's number; 0 unless given."""
+    bands: Sequence[int | str] | None
+    """Bands by channel number or name; all unless given."""
+    size: Size | None
+    """The sensor's (width, height), for a file that states none or a wrong one."""
+    start: str | None
+    """`2s` counts from the first event, and `@2s` is a time on the recording's own clock."""
+    end: str | None
+    drop_outside: bool
+    """Leave out events that lie outside the sensor, which are otherwise an error."""
+    threads: int | None
+
+
+def open_recording(path: AnyPath, **selection: Unpack[Selection]) -> Recording:
+    """Open a recording in any supported format. `Selection` lists the keywords."""
+    if unknown := selection.keys() - Selection.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    with reading(Path(path)):
+        reader = open_reader(Path(path))
+    try:
+        return select(reader, selection)
+    except BaseException:
+        reader.close()
+        raise
+
+
+def select(reader: Reader, selection: Selection) -> Recording:
+    size = selection.get("size")
+    size = None if size is None else check_size(size)
+    number = selection.get("device") or 0
+    with reading(reader.path):
+        if not 0 <= number < len(reader.devices):
+            known = ", ".join(map(str, range(len(reader.devices))))
+            raise InputError(f"has no device {number}. Choose from {known}")
+        device = reader.devices[number]
+        bands = _pick_bands(device.bands, selection.get("bands"))
+        if device.size and not size:
+            try:
+                check_size(device.size)
+            except ValueError as error:
+                raise InputError(f"{error}. Give its true size with --size WxH") from error
+    if size and device.size and size != device.size:
+        stated, given = (f"{width}x{height}" for width, height in (device.size, size))
+        note(f"{reader.path} states a size of {stated}; using {given}, as --size asks")
+
+    whole = Recording(
+        reader,
+        device=number,
+        bands=bands,
+        given_size=size,
+        drop_outside=selection.get("drop_outside", False),
+        threads=thread_count(selection.get("threads")),
+    )
+    start_us, end_us = (
+        None if position is None else whole.clock_time(position)
+        for position in (selection.get("start"), selection.get("end"))
+    )
+    if start_us is not None and end_us is not None and start_us >= end_us:
+        raise SettingsError(
+            f"--end (@{format_seconds(end_us)}) must come after "
+            f"--start (@{format_seconds(start_us)})"
+        )
+    return whole.between(start_us, end_us)
+
+
+def _pick_bands(bands: tuple[Band, ...], wanted: Sequence[int | str] | None) -> tuple[Band, ...]:
+    if wanted is None:
+        return bands
+    if isinstance(wanted, str | int):
+        wanted = [wanted]
+    if not bands:
+        raise InputError("has one event stream and no bands. Leave out --bands")
+    known = {band.name.casefold(): band for band in bands if band.name}
+    known |= {str(band.channel): band for band in bands}
+    keys = [str(key).strip().casefold() for key in wanted]
+    picked = tuple(known[key] for key in keys if key in known)
+    if not picked or len(set(picked)) < len(keys):
+        listing = ", ".join(f"{b.channel} ({b.name})" if b.name else str(b.channel) for b in bands)
+        raise InputError(f"--bands {','.join(keys)} must name each band once, from: {listing}")
+    return picked
+
+
+def holds_nothing(recording: Recording, what: str) -> InputError:
+    if recording.is_clipped:
+        return InputError(
+            f"{recording.path}: has no {what} between --start and --end. "
+            "They count from the first event, unless they open with @"
+        )
+    return InputError(f"{recording.path}: holds no {what}. See what it holds with `evtools info`")
