@@ -11,5 +11,5 @@ VoxelType = Literal["float32", "float16"]
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
-    if value not in get_args(choices):
+    if value not in choices.__args__:
         raise SettingsError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")

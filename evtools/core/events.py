@@ -50,9 +50,9 @@ class Events(Columns):
             p=np.empty(length, np.int8),
         )
 
-    def fit(self, size: Size) -> bool:
-        """Whether every event lies on a sensor of this size."""
-        return not len(self) or bool(self.x.max() < size[0] and self.y.max() < size[1])
+    def extent(self) -> Size:
+        """The smallest sensor that holds every event."""
+        return (int(self.x.max()) + 1, int(self.y.max()) + 1) if len(self) else (0, 0)
 
     def inside(self, size: Size) -> Array:
         """A mask of the events that lie on a sensor of this size."""

@@ -20,7 +20,7 @@ FOREVER_US = 2**63 - 1
 
 
 def check_positive(name: str, value: object, limit: int = MAX_TIME_US) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
+    if not isinstance(value, (int, Integral)) or int(value) < 1:
         raise SettingsError(f"{name} must be a whole number above 0, not {value!r}")
     if int(value) > limit:
         raise LimitError(f"{name} is {int(value):,}, and the limit is {limit:,}")
@@ -34,6 +34,10 @@ def check_size(size: Size) -> Size:
         check_positive("the sensor's width", size[0], MAX_SIDE),
         check_positive("the sensor's height", size[1], MAX_SIDE),
     )
+
+
+def fits(extent: Size, size: Size) -> bool:
+    return extent[0] <= size[0] and extent[1] <= size[1]
 
 
 def check_cells(shape: tuple[int, ...]) -> None:

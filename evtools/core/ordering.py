@@ -7,14 +7,14 @@ import numpy as np
 
 from evtools.core.errors import InputError
 from evtools.core.events import Events
-from evtools.core.reader import Packet
+from evtools.core.reader import Packet, Surveyed
 from evtools.core.units import format_seconds
 
 # Bounds memory when the clock stands still, so that no chunk ever grows old.
 _MAX_HELD_EVENTS = 2**23
 
 
-def in_time_order(packets: Iterator[Packet], max_disorder_us: int) -> Iterator[Packet]:
+def in_time_order(packets: Iterator[Packet | Surveyed], max_disorder_us: int) -> Iterator[Packet]:
     """Sort events that step back by at most `max_disorder_us`; other packets pass through.
 
     Ties keep their file order. A longer step back is an error, which comes after all the
@@ -24,19 +24,19 @@ def in_time_order(packets: Iterator[Packet], max_disorder_us: int) -> Iterator[P
     n_held = 0
     released_us = int(np.iinfo(np.int64).min)
     for packet in packets:
-        if not isinstance(packet, Events):
+        if not isinstance(packet, Surveyed):
             yield packet
             continue
-        if not len(packet):
+        events, t = packet.events, packet.events.t
+        if not len(t):
             continue
-        t = packet.t
         newest_us = int(held[-1].t[-1]) if held else released_us
-        if t[0] >= newest_us and not (t[1:] < t[:-1]).any():
-            held.append(packet)
+        if t[0] >= newest_us and packet.in_order:
+            held.append(events)
         else:
             peak = np.maximum(np.maximum.accumulate(t), newest_us)
             broken = np.flatnonzero((t < peak - max_disorder_us) | (t < released_us))
-            _merge_into(held, packet[: broken[0]] if len(broken) else packet)
+            _merge_into(held, events[: broken[0]] if len(broken) else events)
             if len(broken):
                 yield from held
                 before, after = format_seconds(peak[broken[0]]), format_seconds(t[broken[0]])
@@ -44,7 +44,7 @@ def in_time_order(packets: Iterator[Packet], max_disorder_us: int) -> Iterator[P
                     f"the clock jumps back from {before} to {after}, as after a camera reset. "
                     f"Read the part before the jump with --end @{before}"
                 )
-        n_held += len(packet)
+        n_held += len(t)
         settled_us = int(held[-1].t[-1]) - max_disorder_us
         while held and (held[0].t[-1] <= settled_us or n_held - len(held[0]) > _MAX_HELD_EVENTS):
             released_us = int(held[0].t[-1])

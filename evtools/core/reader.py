@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,21 @@ from evtools.core.samples import Boxes, Frame, Imu, Triggers
 
 Packet = Events | Frame | Triggers | Imu | Boxes
 ALL_KINDS: tuple[type, ...] = (Events, Frame, Triggers, Imu, Boxes)
+
+
+class Surveyed(NamedTuple):
+    """Events with the facts that `Recording` checks.
+
+    A decoder that learns them in passing gives this in place of `Events`, to save a second look.
+    """
+
+    events: Events
+    in_order: bool
+    extent: Size
+
+    @classmethod
+    def of(cls, events: Events) -> "Surveyed":
+        return cls(events, not (events.t[1:] < events.t[:-1]).any(), events.extent())
 
 
 @dataclass(frozen=True)
@@ -63,7 +79,7 @@ class Reader(ABC):
         self.path = path
 
     @abstractmethod
-    def packets(self, request: Request) -> Iterator[Packet]:
+    def packets(self, request: Request) -> Iterator[Packet | Surveyed]:
         """The file's content in file order. Several passes may run at once."""
 
     def frame_times(self, device: int) -> Array:

@@ -12,9 +12,9 @@ import numpy as np
 from evtools.core.columns import Array, Table, rebatch
 from evtools.core.errors import EvtoolsError, InputError, note
 from evtools.core.events import Events
-from evtools.core.limits import FOREVER_US, Size, check_positive, check_size, check_time_range
+from evtools.core.limits import FOREVER_US, Size, check_positive, check_size, check_time_range, fits
 from evtools.core.ordering import in_time_order, merge_bands
-from evtools.core.reader import ALL_KINDS, Band, Packet, Reader, Request
+from evtools.core.reader import ALL_KINDS, Band, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Boxes, Frame, Imu, Triggers
 from evtools.core.units import parse_duration
 
@@ -101,8 +101,7 @@ class Recording:
             return self.stated_size
         width = height = 0
         for events in self._whole().events():
-            width = max(width, int(events.x.max()) + 1)
-            height = max(height, int(events.y.max()) + 1)
+            width, height = map(max, (width, height), events.extent())
         with reading(self.path):
             if not width:
                 raise InputError("holds no events and states no sensor size")
@@ -187,7 +186,7 @@ class Recording:
                 yield band, packet
         for kind in ALL_KINDS:
             if kind not in together:
-                yield from ((None, packet) for packet in self._only(kind))
+                yield from ((None, packet) for packet in self._pass((kind,), None, None))
 
     def _whole(self) -> Self:
         bands = self.reader.devices[self.device].bands
@@ -208,26 +207,42 @@ class Recording:
             request = replace(request, advance=advance)
         size = self.stated_size
         n_outside = 0
+        any_outside = False
+
+        def wanted() -> Iterator[Packet | Surveyed]:
+            nonlocal any_outside
+            for packet in self.reader.packets(request):
+                if (Events if isinstance(packet, Surveyed) else type(packet)) not in kinds:
+                    continue
+                packet = Surveyed.of(packet) if isinstance(packet, Events) else packet
+                if size and isinstance(packet, Surveyed) and not fits(packet.extent, size):
+                    any_outside = True
+                yield packet
+
         with reading(self.path):
-            wanted = (packet for packet in self.reader.packets(request) if type(packet) in kinds)
-            for packet in in_time_order(wanted, self.reader.max_disorder_us):
+            for packet in in_time_order(wanted(), self.reader.max_disorder_us):
                 _check_times(packet)
                 kept, past_end = self._clip(packet)
-                if isinstance(kept, Events) and size and not kept.fit(size):
-                    if not self.drop_outside:
-                        raise InputError(
-                            f"{kept.describe_outside(size)}. Give the sensor's true size with "
-                            "--size, or leave such events out with --drop-outside"
-                        )
-                    inside = kept.inside(size)
-                    n_outside += len(kept) - int(inside.sum())
-                    kept = kept[inside]
+                if any_outside and isinstance(kept, Events):
+                    inside = self._on_sensor(kept)
+                    n_outside += len(kept) - len(inside)
+                    kept = inside
                 if kept:
                     yield kept
                 if past_end and len(kinds) == 1:
                     break
         if n_outside:
             note(f"{self.path}: left out {n_outside:,} events outside the sensor")
+
+    def _on_sensor(self, events: Events) -> Events:
+        if fits(events.extent(), self.size):
+            return events
+        if not self.drop_outside:
+            raise InputError(
+                f"{events.describe_outside(self.size)}. Give the sensor's true size with --size, "
+                "or leave such events out with --drop-outside"
+            )
+        return events[events.inside(self.size)]
 
     def _clip(self, packet: Packet) -> tuple[Packet | None, bool]:
         """The part of a packet in the time range, and whether it reaches past the range."""

@@ -147,7 +147,7 @@ class ChunkReader:
                 if _GZIP in applied:
                     data = isal_zlib.decompress(data, bufsize=target.nbytes + 1)
                 planes = np.frombuffer(data, np.uint8).reshape(target.itemsize, len(target))
-            except (IsalError, ValueError) as error:
+            except (IsalError, ValueError) as error:  # type: ignore[misc]
                 raise InputError(f"{self.name} has a damaged chunk ({error})") from error
             if _SHUFFLE in applied:
                 for byte, plane in enumerate(planes):

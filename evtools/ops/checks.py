@@ -6,20 +6,26 @@ from numpy.typing import DTypeLike
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, SettingsError
 from evtools.core.events import Events
-from evtools.core.limits import Size, check_cells, check_size, check_time_range
+from evtools.core.limits import Size, check_cells, check_size, check_time_range, fits
 
-_COLUMN_TYPES = {"t": np.int64, "x": np.uint16, "y": np.uint16, "p": np.int8}
+_COLUMN_TYPES = [np.dtype(name) for name in ("int64", "uint16", "uint16", "int8")]
+
+
+def plain_columns(events: Events) -> list[Array]:
+    """t, x, y and p, contiguous, of their usual types and of one length."""
+    if not isinstance(events, Events):
+        raise TypeError("events must be an evtools.Events(t=..., x=..., y=..., p=...)")
+    columns = list(map(np.ascontiguousarray, (events.t, events.x, events.y, events.p)))
+    shape = (len(events.t),)
+    if [(column.dtype, column.shape) for column in columns] != [(t, shape) for t in _COLUMN_TYPES]:
+        raise InputError("the events' columns were reshaped. Make a new evtools.Events")
+    return columns
 
 
 def kernel_columns(events: Events, size: Size) -> list[Array]:
-    """t, x, y and p, with every event on the sensor."""
-    if not isinstance(events, Events):
-        raise TypeError("events must be an evtools.Events(t=..., x=..., y=..., p=...)")
-    columns = [np.ascontiguousarray(getattr(events, name)) for name in _COLUMN_TYPES]
-    for column, dtype in zip(columns, _COLUMN_TYPES.values(), strict=True):
-        if column.dtype != dtype or column.shape != (len(events),):
-            raise InputError("the events' columns were reshaped. Make a new evtools.Events")
-    if not events.fit(size):
+    """As `plain_columns`, with every event on the sensor."""
+    columns = plain_columns(events)
+    if not fits(events.extent(), size):
         raise InputError(f"{events.describe_outside(size)}. Note that a size is (width, height)")
     return columns
 

@@ -8,8 +8,10 @@ from evtools.core.choices import Scaling, VoxelType, check_choice
 from evtools.core.columns import Array
 from evtools.core.errors import LimitError, SettingsError
 from evtools.core.events import Events
-from evtools.core.limits import MAX_BINS, Size, check_positive
-from evtools.ops.checks import kernel_columns, output_array, time_bounds
+from evtools.core.limits import MAX_BINS, MAX_TIME_US, Size, check_positive
+from evtools.ops.checks import kernel_columns, output_array, plain_columns, time_bounds
+
+_TILE_EVENTS = 1024
 
 
 def voxel_grid(
@@ -41,14 +43,19 @@ def voxel_grid(
     if (scaling == "window") != (bounds_us is not None):
         raise SettingsError('scaling="window" and bounds_us=(start, end) go together')
     result = output_array((2 * bins if split_polarity else bins,), size, dtype, out)
-    t, x, y, p = kernel_columns(events, size)
-    start_us, end_us = time_bounds(t, bounds_us)
+    t, x, y, p = plain_columns(events)
 
     grid = result if result.dtype == np.float32 else np.empty(result.shape, np.float32)
     reach = bins if scaling == "tonic" else bins - 1
-    _spread(t, x, y, p, start_us, max(end_us - start_us, 1), reach, bins, grid)
-    if standardize or grid is not result:
-        _finish(grid, standardize, result)
+    # The kernel checks events as it goes, which spares sound and ordered ones a pass of checks.
+    start_us, end_us = (t[0], t[-1]) if len(t) else (0, 0)
+    if bounds_us is not None or not _spread(t, x, y, p, start_us, end_us, reach, bins, grid):
+        t, x, y, p = kernel_columns(events, size)
+        _spread(t, x, y, p, *time_bounds(t, bounds_us), reach, bins, grid)
+    if standardize:
+        _standardize(grid.reshape(-1))
+    if grid is not result:
+        _narrow(grid, result)
     return result
 
 
@@ -66,21 +73,16 @@ def stacked_histogram(
     return counts
 
 
-def _finish(grid: Array, standardize: bool, result: Array) -> None:
-    # Most cells are zero and stay zero, so only the others are touched.
+def _narrow(grid: Array, result: Array) -> None:
+    # Converting to float16 is slow and most cells are zero, so only the others are converted.
     cells = np.flatnonzero(grid != 0)
-    values = grid.take(cells).astype(np.float64)
-    if standardize and len(values) and values.min() < values.max():
-        values -= values.mean()
-        values /= np.sqrt(np.square(values).mean())
-    if result is not grid:
-        if np.abs(values).max(initial=0) > np.finfo(result.dtype).max:
-            raise LimitError(
-                f"a cell reaches {np.abs(values).max():,.0f}, more than float16 holds. "
-                "Use float32 or shorter windows"
-            )
-        result.fill(0)
-    result.reshape(-1)[cells] = values.astype(np.float32)
+    values = grid.take(cells)
+    if (peak := np.abs(values).max(initial=0)) > np.finfo(result.dtype).max:
+        raise LimitError(
+            f"a cell reaches {peak:,.0f}, more than float16 holds. Use float32 or shorter windows"
+        )
+    result.view(np.uint8).fill(0)
+    result.reshape(-1)[cells] = values.astype(result.dtype)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -90,30 +92,88 @@ def _spread(
     y: Array,
     p: Array,
     start_us: int,
-    span_us: int,
+    end_us: int,
     reach: int,
     bins: int,
     grid: Array,
-) -> None:
+) -> bool:
+    """Equation 8, a tile of events at a time, in loops plain enough for the compiler to vectorize.
+
+    Gives up and returns False, before any harm, if an event is off the sensor or out of bounds.
+    """
+    if not -MAX_TIME_US < start_us <= end_us < MAX_TIME_US:
+        return False
+    span_us = max(end_us - start_us, 1)
     channels, height, width = grid.shape
     cells = grid.reshape(-1)
-    cells[:] = 0
     slice_cells = height * width
     split = channels != bins
-    for index in range(len(t)):
-        # A true division, so that an event on a slice leaves its neighbour exactly zero.
-        position = np.float64(t[index] - start_us) * reach / span_us
-        lower = int(position)
-        sign = np.float64(p[index])
-        cell = lower * slice_cells + np.int64(y[index]) * width + np.int64(x[index])
-        if split:
-            cell += bins * slice_cells * (sign > 0)
-            sign = abs(sign)
-        upper_weight = sign * (position - lower)
-        if lower < bins:
-            cells[np.uint64(cell)] += np.float32(sign - upper_weight)
-        if lower + 1 < bins:
-            cells[np.uint64(cell + slice_cells)] += np.float32(upper_weight)
+    one, zero = np.float32(1), np.float32(0)
+    on_offset, off_sign = (bins * slice_cells, one) if split else (0, -one)
+    # Each event touches a lower and an upper slice, unless the grid has only one.
+    top_lower = np.int32(max(bins - 2, 0))
+    lower_cells = np.empty(_TILE_EVENTS, np.int32)
+    lower_weights = np.empty(_TILE_EVENTS, np.float32)
+    upper_weights = np.empty(_TILE_EVENTS, np.float32)
+    n_cleared = 0
+    for tile in range(0, len(t), _TILE_EVENTS):
+        length = min(_TILE_EVENTS, len(t) - tile)
+        stray, x_max, y_max = 0, np.uint16(0), np.uint16(0)
+        for offset in range(length):
+            index = np.uint64(tile + offset)
+            x_max, y_max = max(x_max, x[index]), max(y_max, y[index])
+        for offset in range(length):
+            t_us = t[np.uint64(tile + offset)]
+            stray |= (t_us - start_us) | (end_us - t_us)
+            # A true division, so that an event on a slice leaves its neighbour exactly zero.
+            position = np.float64(np.uint64(t_us - start_us)) * reach / span_us
+            lower = min(np.int32(position), top_lower)
+            lower_cells[offset], upper_weights[offset] = lower, position - lower
+        if stray < 0 or x_max >= width or y_max >= height:
+            return False
+        highest = np.int32(0)
+        for offset in range(length):
+            index = np.uint64(tile + offset)
+            lower, past_lower, on = lower_cells[offset], upper_weights[offset], p[index] > 0
+            highest = max(highest, lower)
+            sign = one if on else off_sign
+            lower_weights[offset] = sign * max(zero, one - past_lower)
+            upper_weights[offset] = sign * min(past_lower, one + one - past_lower)
+            # Narrowed at each step, or numba would widen it all to 64 bits.
+            row_start = np.int32(y[index] * np.int32(width))
+            slice_start = np.int32(lower * np.int32(slice_cells))
+            cell = np.int32(np.int32(slice_start + row_start) + x[index])
+            lower_cells[offset] = np.int32(cell + np.int32(on_offset)) if on else cell
+        # A slice is cleared just before its first event, so that it is still in the cache.
+        while n_cleared < min(highest + 2, bins):
+            for channel in range(n_cleared, channels, bins):
+                for pixel in range(slice_cells):
+                    cells[np.uint64(channel * slice_cells + pixel)] = 0
+            n_cleared += 1
+        for offset in range(length):
+            cells[np.uint32(lower_cells[offset])] += lower_weights[offset]
+        for offset in range(length if bins > 1 else 0):
+            cells[np.uint64(lower_cells[offset] + slice_cells)] += upper_weights[offset]
+    grid[n_cleared:bins] = 0
+    grid[bins + n_cleared :] = 0
+    return True
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+def _standardize(cells: Array) -> None:
+    count, total, squares = 0, 0.0, 0.0
+    for index in range(len(cells)):
+        value = np.float64(cells[index])
+        count += cells[index] != 0
+        total += value
+        squares += value * value
+    mean = total / count
+    variance = squares / count - mean * mean
+    # Cells that are all alike have no spread to divide by, and keep their value.
+    if count and variance > 1e-12 * mean * mean:
+        centre, scale = np.float32(mean), np.float32(1 / np.sqrt(variance))
+        for index in range(len(cells)):
+            cells[index] = (cells[index] - centre) * scale if cells[index] != 0 else np.float32(0)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

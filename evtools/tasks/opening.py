@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+import numpy as np
+
 from evtools.core.errors import InputError, SettingsError, note
 from evtools.core.limits import Size, check_size
 from evtools.core.parallel import thread_count
@@ -37,6 +39,7 @@ def open_recording(path: AnyPath, **selection: Unpack[Selection]) -> Recording:
     """Open a recording in any supported format. `Selection` lists the keywords."""
     if unknown := selection.keys() - Selection.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    _recycle_chunk_memory()
     with reading(Path(path)):
         reader = open_reader(Path(path))
     try:
@@ -44,6 +47,12 @@ def open_recording(path: AnyPath, **selection: Unpack[Selection]) -> Recording:
     except BaseException:
         reader.close()
         raise
+
+
+def _recycle_chunk_memory() -> None:
+    # glibc hands freed memory back to the system until it has seen a larger block freed (see
+    # mallopt(3)). Without this, every chunk of events pays for fresh pages, at twice the time.
+    np.empty(30 * 2**20, np.uint8)
 
 
 def select(reader: Reader, selection: Selection) -> Recording:

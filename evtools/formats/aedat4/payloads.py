@@ -6,6 +6,7 @@ import lz4.frame
 import numpy as np
 import zstandard
 
+from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events, to_signs
 from evtools.core.limits import check_cells, check_size
@@ -19,6 +20,7 @@ DAMAGE = (struct.error, RuntimeError, zstandard.ZstdError)
 
 # Coordinates are signed in the file. Read unsigned, a negative one is far outside any sensor.
 _EVENT = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("on", "u1"), ("padding", "V3")])
+_EVENT_BYTES = np.dtype((np.void, _EVENT.itemsize))
 # By OpenCV type code: sample type, channels, and their order in RGB(A).
 _PIXEL_FORMATS = {
     0: ("u1", [0]),
@@ -58,11 +60,19 @@ def _length(prefix: bytes) -> int:
     return length
 
 
-def decode(table: Table, stream: Stream) -> Packet:
-    if stream.kind is Events:
-        records = table.vector(0, _EVENT)
-        columns = {name: records[name].copy() for name in "txy"}
-        return Events.unchecked(**columns, p=to_signs(records["on"].copy() != 0))
+def event_records(table: Table) -> Array:
+    """A packet's events as bytes, for `join_events`."""
+    return table.vector(0, _EVENT_BYTES).view(np.uint8)
+
+
+def join_events(records: list[Array]) -> Events:
+    joined = np.concatenate(records).view(_EVENT)
+    columns = {name: joined[name].copy() for name in "txy"}
+    return Events.unchecked(**columns, p=to_signs(joined["on"].copy() != 0))
+
+
+def decode_sample(table: Table, stream: Stream) -> Packet:
+    """The content of any packet but one of events."""
     if stream.kind is Triggers:
         t, kind = table.table_columns(0, ["<i8", "u1"])
         return Triggers(t, kind, np.zeros_like(kind))

@@ -15,7 +15,7 @@ from evtools.formats.aedat4 import payloads
 from evtools.formats.aedat4.header import Stream, read_header
 
 _PACKET_HEADER = struct.Struct("<iI")
-_BATCH_BYTES = 2**20
+_BATCH_BYTES = 2**19
 
 
 class _Stored(NamedTuple):
@@ -54,7 +54,7 @@ class Aedat4Reader(Reader):
         if not wanted:
             return
         known_ids = {stream.id for stream in self._header.streams}
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=0) as file:
             file_bytes = os.fstat(file.fileno()).st_size
             end = self._header.packets_end or file_bytes
             position = self._header.packets_start
@@ -75,17 +75,19 @@ class Aedat4Reader(Reader):
             note(f"{self.path} is cut short; every whole packet, to byte {position:,}, was read")
 
     def _decode(self, batch: list[_Stored]) -> list[Packet]:
-        decoded = []
+        decoded: list[Packet] = []
+        # Packets hold as little as a millisecond; joined, they cost less in every later step.
+        records = []
         for stream, position, payload in batch:
             try:
                 table = payloads.open_payload(payload, self._header.compression, stream)
-                decoded.append(payloads.decode(table, stream))
+                if stream.kind is Events:
+                    records.append(payloads.event_records(table))
+                else:
+                    decoded.append(payloads.decode_sample(table, stream))
             except payloads.DAMAGE as error:
                 raise _damaged(position, str(error)) from error
-        # Packets hold as little as a millisecond; joined, they cost less in every later step.
-        events = [packet for packet in decoded if isinstance(packet, Events)]
-        others = [packet for packet in decoded if not isinstance(packet, Events)]
-        return [*others, Events.concatenate(events)] if events else [*others]
+        return [*decoded, payloads.join_events(records)] if records else decoded
 
 
 def _device(streams: dict[type, Stream]) -> Device:

@@ -1,110 +1,180 @@
 """EVT2 and EVT2.1 words.
 
-Decoding takes two steps. A scan with no branch on the common words stamps each event word
-with its high time, and a loop that the compiler vectorizes splits those into columns.
+A scan with no branches pairs each event word with the TIME_HIGH before it, and loops that the
+compiler vectorizes split the pairs into columns. Triggers and clock wraps are rare, and cost
+nothing in a block that has none.
 """
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from evtools.core.columns import Array
 from evtools.core.events import Events
+from evtools.core.reader import Surveyed
 from evtools.core.samples import Triggers
 
+_EVENT_KINDS = (0x0, 0x2)
+_TRIGGER_KINDS = (0xA, 0xB)
 _TIME_HIGH = 0x8
-_TRIGGER = 0xA
-_HIGH_RANGE = 2**28
+_HIGH_MASK = 2**28 - 1
+_CLOCK_RANGE_US = 2**34
 # The clock has wrapped when the high time falls to within 10 ms of its whole range.
-_WRAP_FALL = _HIGH_RANGE - 1 - 10_000 // 64
-# A stamped word keeps its low 29 bits; the high time and its wraps sit above them.
-_STAMP_SHIFT = 29
+_WRAP_FALL = _HIGH_MASK - 10_000 // 64
 _MAX_X = 0x7FF
+# Small enough that the pairs never leave the fastest cache.
+_TILE_WORDS = 1024
+_GROUP_WORDS = 32
+# The most words that EVT2.1 is expanded to at once.
+_EXPANDED_WORDS = 2**17
 
 
-class Evt2Decoder:
-    word_type = "<u4"
+class _Run(NamedTuple):
+    """Words with no clock wrap among them, and the time that they start from."""
 
-    def __init__(self) -> None:
-        self._started = False
-        self._high_and_wraps = np.zeros(2, np.int64)
-        self._stamped = np.empty((2, 0), np.int64)
-
-    def decode(self, words: Array) -> tuple[Events, Triggers | None]:
-        if not self._started:
-            # Words before the first TIME_HIGH have no time.
-            highs = np.flatnonzero(words >> 28 == _TIME_HIGH)
-            self._started = len(highs) > 0
-            words = words[highs[0] if self._started else len(words) :]
-        if self._stamped.shape[1] < len(words):
-            self._stamped = np.empty((2, len(words)), np.int64)
-        stamped, stamped_triggers = self._stamped
-        n_events, n_triggers = _scan(words, self._high_and_wraps, stamped, stamped_triggers)
-        events = Events.empty(n_events)
-        _split(stamped, events.t, events.x, events.y, events.p)
-        if not n_triggers:
-            return events, None
-        found = stamped_triggers[:n_triggers]
-        t = (found >> _STAMP_SHIFT << 6) | (found >> 22 & 0x3F)
-        return events, Triggers.from_edges(t, found & 1, found >> 8 & 0x1F)
+    words: Array
+    high: int
+    wrapped_us: int
+    has_triggers: bool
 
 
-class Evt21Decoder:
+def decode_evt2(blocks: Iterable[Array]) -> Iterator[Surveyed | Triggers]:
+    for run in _runs(blocks):
+        if run.has_triggers:
+            # Read as an event, a trigger has its level and the low bits of its channel in y.
+            found = _pick(run, _TRIGGER_KINDS).events
+            yield Triggers.from_edges(found.t, found.y & 1, (found.y >> 8 | found.x << 3) & 0x1F)
+        yield _pick(run, _EVENT_KINDS)
+
+
+def decode_evt21(blocks: Iterable[Array], legacy: bool) -> Iterator[Surveyed | Triggers]:
     """Rewrites each word and its mask as EVT2 words, and decodes those."""
 
-    word_type = "<u8"
+    def expanded() -> Iterator[Array]:
+        for words in blocks:
+            halves = words.view("<u4")
+            while len(halves):
+                evt2_words = np.empty(_EXPANDED_WORDS, np.uint32)
+                n_read, n_written = _expand(halves, 0 if legacy else 1, evt2_words)
+                halves = halves[n_read:]
+                yield evt2_words[:n_written]
 
-    def __init__(self, legacy: bool) -> None:
-        self._word_half = 0 if legacy else 1
-        self._evt2 = Evt2Decoder()
-        self._expanded = np.empty(0, np.uint32)
+    return decode_evt2(expanded())
 
-    def decode(self, words: Array) -> tuple[Events, Triggers | None]:
-        if len(self._expanded) < 32 * len(words):
-            self._expanded = np.empty(32 * len(words), np.uint32)
-        n_words = _expand(words.view("<u4"), self._word_half, self._expanded)
-        return self._evt2.decode(self._expanded[:n_words])
+
+def _runs(blocks: Iterable[Array]) -> Iterator[_Run]:
+    high, wrapped_us = None, 0
+    for words in blocks:
+        if high is None:
+            # Words before the first TIME_HIGH have no time.
+            highs = np.flatnonzero(words >> 28 == _TIME_HIGH)
+            if not len(highs):
+                continue
+            words, high = words[highs[0] :], 0
+        has_triggers, top_high, last_high = _survey(words, high)
+        parts = _cut_at_wraps(words, high) if top_high >= _WRAP_FALL else [words]
+        for number, part in enumerate(parts):
+            # A part after a wrap opens with its own TIME_HIGH.
+            wrapped_us += _CLOCK_RANGE_US * (number > 0)
+            yield _Run(part, high, wrapped_us, has_triggers)
+        high = last_high
+
+
+def _cut_at_wraps(words: Array, previous_high: int) -> list[Array]:
+    positions = np.flatnonzero(words >> 28 == _TIME_HIGH)
+    rises = np.diff(words[positions].astype(np.int64) & _HIGH_MASK, prepend=previous_high)
+    return np.split(words, positions[rises <= -_WRAP_FALL])
+
+
+def _pick(run: _Run, kinds: tuple[int, int]) -> Surveyed:
+    """The words whose kind is in a range."""
+    room = Events.empty(len(run.words))
+    n_found, in_order, x_max, y_max = _scan(
+        run.words, run.high, run.wrapped_us, *kinds, room.t, room.x, room.y, room.p
+    )
+    # A sparse chunk is copied, so that keeping it does not keep a whole block's room alive.
+    found = room[:n_found] if 2 * n_found > len(room) else room[np.arange(n_found)]
+    return Surveyed(found, in_order, (x_max + 1, y_max + 1))
 
 
 @njit(cache=True, nogil=True)
-def _scan(words: Array, high_and_wraps: Array, events: Array, triggers: Array) -> tuple[int, int]:
-    high, wrapped = high_and_wraps[0], high_and_wraps[1]
-    n_events = np.uint64(0)
-    n_triggers = 0
+def _survey(words: Array, high: int) -> tuple[bool, int, int]:
+    """Whether there is a trigger, and the greatest and the last high time, counting `high`."""
+    # Flipping bits brings the wanted kind to one end of the range, for a plain min and max.
+    lowest, highest = np.uint32(0xFFFFFFFF), np.uint32(0xF << 28 | high)
     for index in range(len(words)):
-        word = np.int64(words[index])
-        kind = word >> 28
-        stamp = (wrapped + high) << _STAMP_SHIFT
-        # Every word is written, and only an event's slot is kept.
-        events[n_events] = stamp | word
-        n_events += np.uint64(kind < 2)
-        rise = ((word & (_HIGH_RANGE - 1)) - high) * (kind == _TIME_HIGH)
-        high += rise
-        if rise <= -_WRAP_FALL or kind == _TRIGGER:
-            if kind == _TRIGGER:
-                triggers[n_triggers] = stamp | (word & (_HIGH_RANGE - 1))
-                n_triggers += 1
-            else:
-                wrapped += _HIGH_RANGE
-    high_and_wraps[0], high_and_wraps[1] = high, wrapped
-    return int(n_events), n_triggers
+        lowest = min(lowest, np.uint32(words[index] ^ _TRIGGER_KINDS[0] << 28))
+        highest = max(highest, np.uint32(words[index] ^ (0xF - _TIME_HIGH) << 28))
+    for word in words[::-1]:
+        if word >> 28 == _TIME_HIGH:
+            high = word & _HIGH_MASK
+            break
+    return bool(lowest >> 28 == 0), int(highest & _HIGH_MASK), high
 
 
 @njit(cache=True, nogil=True)
-def _split(stamped: Array, t: Array, x: Array, y: Array, p: Array) -> None:
-    for index in range(len(t)):
-        word = stamped[index]
-        t[index] = (word >> _STAMP_SHIFT << 6) | (word >> 22 & 0x3F)
-        x[index] = word >> 11 & _MAX_X
-        y[index] = word & 0x7FF
-        p[index] = (word >> 27 & 2) - 1
+def _scan(
+    words: Array,
+    high: int,
+    wrapped_us: int,
+    first_kind: int,
+    stop_kind: int,
+    t: Array,
+    x: Array,
+    y: Array,
+    p: Array,
+) -> tuple[int, bool, int, int]:
+    """Fill the columns; return their length, whether they are in order, and the top x and y."""
+    first, span = np.uint32(first_kind << 28), np.uint32((stop_kind - first_kind) << 28)
+    picked, highs = np.empty(_TILE_WORDS, np.uint32), np.empty(_TILE_WORDS, np.uint32)
+    high_word = np.uint32(high)
+    n_found = np.uint64(0)
+    steps, x_max, y_max = 0, np.uint16(0), np.uint16(0)
+    for tile in range(0, len(words), _TILE_WORDS):
+        n_picked = np.uint64(0)
+        for start in range(tile, min(tile + _TILE_WORDS, len(words)), _GROUP_WORDS):
+            length = min(_GROUP_WORDS, len(words) - start)
+            # Dense streams have long stretches of events alone, which copy as vectors.
+            furthest = np.uint32(0)
+            for offset in range(length):
+                furthest = max(furthest, np.uint32(words[np.uint64(start + offset)] - first))
+            if furthest < span:
+                for offset in range(length):
+                    picked[n_picked + np.uint64(offset)] = words[np.uint64(start + offset)]
+                    highs[n_picked + np.uint64(offset)] = high_word
+                n_picked += np.uint64(length)
+                continue
+            for offset in range(length):
+                word = words[np.uint64(start + offset)]
+                # Every word is written, and only a wanted word's slot is kept.
+                picked[n_picked], highs[n_picked] = word, high_word
+                n_picked += np.uint64(np.uint32(word - first) < span)
+                high_word = word if word >> 28 == _TIME_HIGH else high_word
+        # A loop for each width of column, so that the compiler picks wide vectors.
+        for index in range(n_picked):
+            low = picked[index] >> 22 & 0x3F
+            t[n_found + index] = wrapped_us + ((highs[index] & _HIGH_MASK) << 6 | low)
+        for index in range(n_picked):
+            word = picked[index]
+            column, row = np.uint16(word >> 11 & _MAX_X), np.uint16(word & 0x7FF)
+            x[n_found + index], y[n_found + index] = column, row
+            x_max, y_max = max(x_max, column), max(y_max, row)
+            p[n_found + index] = (word >> 27 & 2) - 1
+        for index in range(max(n_found, np.uint64(1)), n_found + n_picked):
+            steps |= t[index] - t[index - np.uint64(1)]
+        n_found += n_picked
+    return int(n_found), steps >= 0, int(x_max), int(y_max)
 
 
 @njit(cache=True, nogil=True)
-def _expand(halves: Array, word_half: int, expanded: Array) -> int:
+def _expand(halves: Array, word_half: int, expanded: Array) -> tuple[int, int]:
+    """Fill `expanded` as far as it goes, and return the halves read and the words written."""
     n_words = 0
     for index in range(0, len(halves), 2):
+        if n_words + 32 > len(expanded):
+            return index, n_words
         word = np.int64(halves[index + word_half])
         if word >> 28 >= 2:
             expanded[n_words] = word
@@ -119,4 +189,4 @@ def _expand(halves: Array, word_half: int, expanded: Array) -> int:
             n_words += mask & 1
             mask >>= 1
             x += 1
-    return n_words
+    return len(halves), n_words

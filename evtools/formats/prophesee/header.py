@@ -11,9 +11,9 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, note
 
-MAX_HEADER_BYTES = 2**20
+MAX_HEADER_BYTES = 2**17
 # Small enough that a block and its events stay in the processor's cache.
-BLOCK_BYTES = 2**18
+BLOCK_BYTES = 2**19
 
 # Event data can open with "% " too, so a header line must also be text.
 _LINE = re.compile(rb"% ([^\x00-\x08\x0a-\x1f]*)\r?(?:\n|\Z)")
@@ -67,16 +67,15 @@ def read_header(path: Path) -> Header:
 def word_blocks(
     path: Path, offset: int, word_type: str, advance: Callable[[float], None]
 ) -> Iterator[Array]:
-    """The file's whole words from `offset` on. Each block is overwritten by the next."""
-    block = np.empty(BLOCK_BYTES // np.dtype(word_type).itemsize, word_type)
+    """The file's whole words from `offset` on."""
     with path.open("rb") as file:
         file_bytes = os.fstat(file.fileno()).st_size
         file.seek(offset)
-        while n_bytes := file.readinto(block.data):
+        while n_bytes := file.readinto((block := np.empty(BLOCK_BYTES, np.uint8)).data):
             offset += n_bytes
             advance(min(offset / file_bytes, 1.0))
-            n_words, rest = divmod(n_bytes, block.itemsize)
-            yield block[:n_words]
+            rest = n_bytes % np.dtype(word_type).itemsize
+            yield block[: n_bytes - rest].view(word_type)
             if rest:
                 note(f"{path} is cut short inside its last word; every whole event was read")
                 return

@@ -1,18 +1,17 @@
 """Prophesee RAW: choosing the encoding and the size from the header."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.limits import Size
-from evtools.core.reader import Device, Packet, Reader, Request
+from evtools.core.reader import Device, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Triggers
-from evtools.formats.prophesee.evt2 import Evt2Decoder, Evt21Decoder
-from evtools.formats.prophesee.evt3 import Evt3Decoder
+from evtools.formats.prophesee.evt2 import decode_evt2, decode_evt21
+from evtools.formats.prophesee.evt3 import decode_evt3
 from evtools.formats.prophesee.header import Header, parse_integer, read_header, word_blocks
 
 _ENCODING_OF_VERSION = {"2.0": "evt2", "2.1": "evt21", "3.0": "evt3"}
@@ -26,12 +25,7 @@ _CAMERAS: dict[int | None, tuple[Size | None, str | None]] = {
 _FIRST_LITTLE_ENDIAN_SYSTEM = 55
 
 
-class Decoder(Protocol):
-    """Turns successive blocks of words into events, keeping its state between them."""
-
-    word_type: str
-
-    def decode(self, words: Array) -> tuple[Events, Triggers | None]: ...
+Decode = Callable[[Iterable[Array]], Iterator[Events | Surveyed | Triggers]]
 
 
 class RawReader(Reader):
@@ -45,30 +39,30 @@ class RawReader(Reader):
         version = header.fields.get("evt")
         encoding = name or (_ENCODING_OF_VERSION.get(version, version) if version else None)
         self.format = encoding or camera_encoding or ""
-        self._new_decoder = _decoder_for(self.format, header, options)
+        self._word_type, self._decode = _decoder_for(self.format, header, options)
         self.devices = [Device(_stated_size(header, options) or camera_size, (), header.fields)]
 
-    def packets(self, request: Request) -> Iterator[Packet]:
+    def packets(self, request: Request) -> Iterator[Packet | Surveyed]:
         if Events not in request.kinds and Triggers not in request.kinds:
             return
-        decoder = self._new_decoder()
-        blocks = word_blocks(self.path, self._header.length, decoder.word_type, request.advance)
-        for words in blocks:
-            events, triggers = decoder.decode(words)
-            if triggers:
-                yield triggers
-            yield events
-            if len(events) and events.t[-1] - self.max_disorder_us >= request.end_us:
-                return
+        blocks = word_blocks(self.path, self._header.length, self._word_type, request.advance)
+        for packet in self._decode(blocks):
+            yield packet
+            # A pass for triggers alone may meet none that would end it.
+            if Events not in request.kinds:
+                t = (packet.events if isinstance(packet, Surveyed) else packet).t
+                if len(t) and int(t[-1]) - self.max_disorder_us >= request.end_us:
+                    return
 
 
-def _decoder_for(encoding: str, header: Header, options: dict[str, str]) -> Callable[[], Decoder]:
+def _decoder_for(encoding: str, header: Header, options: dict[str, str]) -> tuple[str, Decode]:
+    """The type of a word, and the function that decodes blocks of them."""
     if encoding == "evt2":
-        return Evt2Decoder
+        return "<u4", decode_evt2
     if encoding == "evt3":
-        return Evt3Decoder
+        return "<u2", decode_evt3
     if encoding == "evt21":
-        return partial(Evt21Decoder, legacy=_is_legacy(header, options))
+        return "<u8", partial(decode_evt21, legacy=_is_legacy(header, options))
     if not encoding:
         raise InputError(
             f"the header names no encoding, and system_ID {header.fields.get('system_id')} is "
