@@ -66,6 +66,8 @@ def run() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     # Importing numba makes many objects and no garbage; collecting then, or at exit, is wasted.
     gc.set_threshold(200_000)
+    # Workers need the interpreter for a moment between chunks, and would wait 5 ms for it.
+    sys.setswitchinterval(0.0001)
     try:
         main(prog_name="evtools")
     finally:

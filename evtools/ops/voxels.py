@@ -1,5 +1,7 @@
 """Voxel grids and stacked histograms."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import DTypeLike
@@ -131,7 +133,7 @@ def _spread(
             lower_cells[offset], upper_weights[offset] = lower, position - lower
         if stray < 0 or x_max >= width or y_max >= height:
             return False
-        highest = np.int32(0)
+        highest: Any = np.int32(0)
         for offset in range(length):
             index = np.uint64(tile + offset)
             lower, past_lower, on = lower_cells[offset], upper_weights[offset], p[index] > 0
