@@ -42,10 +42,10 @@ def kernel(data):
             "tonic transform": partial(ToVoxelGrid((*size, 2), bins), signed),
             "tonic function": partial(to_voxel_grid_numpy, signed, (*size, 2), bins),
         }
-        best = race({name: partial(_repeat, call, 10) for name, call in calls.items()}, 30)
+        best = race({name: partial(_repeat, call, 25) for name, call in calls.items()}, 15)
         work = f"`voxel_grid`, {stream.name}, {count:,} events, {bins} bins"
         for peer, target in ("eventcv", 3), ("tonic transform", 6), ("tonic function", 6):
-            print_ratio(work, {name: best[name] for name in ("evtools", peer)}, target, 10 * count)
+            print_ratio(work, {name: best[name] for name in ("evtools", peer)}, target, 25 * count)
 
 
 def _eventcv_grid(events, bins, span_us):
@@ -145,15 +145,12 @@ def _read_packed(stream, path, n_events):
 
 
 def render(data):
-    # The peers take minutes over a GIF of 1280x720, so GIFs get the smaller sensor.
-    for suffix, stream, n_events in ("mp4", data.sparse, 3_000_000), ("gif", data.davis, 4_000_000):
+    # eventcv takes minutes over a GIF of 1280x720, so GIFs get the smaller sensor.
+    for suffix, stream, n_events in ("mp4", data.sparse, 3_000_000), ("gif", data.davis, 20_000_000):
         path, n_events = stream.file("evt3", n_events)
         ours, theirs = WORK / f"render.{suffix}", WORK / f"peer.{suffix}"
-        faery = ["faery", "input", "file", path, "filter", "regularize", 20, "filter", "render"]
-        faery += ["window", "00:00:00.05", "gray", "output", "file", theirs, "--no-progress"]
+        faery = [sys.executable, HERE / "faery_render.py", path, theirs]
         commands = {"faery": faery}
-        if suffix == "mp4":
-            commands["faery, preset ultrafast"] = [*faery, "--preset", "ultrafast"]
         if suffix == "gif" or shutil.which("ffmpeg"):
             commands["eventcv"] = ["eventcv", "render", path, theirs, "--dt-ms", 50]
         else:
@@ -161,7 +158,11 @@ def render(data):
         peers = {name: partial(Process, *words, output=theirs) for name, words in commands.items()}
         best = race({"evtools": _evtools("render", path, ours)}, 3) | race(peers, 1)
         n_frames = _check_video(ours, stream.events(0, n_events))
-        print_ratio(f"`render` to {suffix.upper()}, {stream.name}, {n_frames} frames", best, 2)
+        work = f"`render` to {suffix.upper()}, {stream.name}, {n_frames} frames"
+        print_ratio(work, best, 2)
+        if suffix == "mp4":
+            tuned = {"faery ultrafast": partial(Process, *faery, "ultrafast", output=theirs)}
+            print_ratio(work, {"evtools": best["evtools"]} | race(tuned, 2))
 
 
 def _check_video(path, events):

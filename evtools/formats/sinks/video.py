@@ -1,5 +1,6 @@
 """Pictures as an MP4 or a GIF."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,10 +10,13 @@ from typing import Any, ClassVar
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from evtools.core.columns import Array
 from evtools.core.errors import SettingsError
 from evtools.formats.sinks.base import Content, Sink
+
+_BT709 = 1
 
 
 @contextmanager
@@ -67,7 +71,11 @@ class Mp4Sink(_VideoSink):
     max_fps = 240
 
     def _add_stream(self, rate: Fraction) -> Any:
-        stream = self._container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "23"})
+        # One picture of events says little about the next, so predicting between them only
+        # costs time and sharpness. Every frame is a key frame, which also makes seeking exact.
+        options = {"preset": "ultrafast", "qp": "30", "g": "1"}
+        stream = self._container.add_stream("libx264", rate, options)
+        self._per_thread = threading.local()
         # 4:2:0 needs even sides.
         stream.height, stream.width = (side + side % 2 for side in self.content.shape[-2:])
         stream.pix_fmt = "yuv420p"
@@ -82,13 +90,23 @@ class Mp4Sink(_VideoSink):
         if height % 2 or width % 2:
             array = np.pad(array, [(0, 0)] * (array.ndim - 2) + [(0, height % 2), (0, width % 2)])
         if array.ndim == 2:
-            frame = av.VideoFrame.from_numpy_buffer(array, "gray")
-        else:
-            frame = av.VideoFrame.from_ndarray(array.transpose(1, 2, 0), "gbrp")
-        return frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
+            return _grey_as_yuv(array)
+        # A reformatter is slow to set up, and serves one thread.
+        reformatter = vars(self._per_thread).setdefault("reformatter", VideoReformatter())
+        frame = av.VideoFrame.from_ndarray(array.transpose(1, 2, 0), "gbrp")
+        return reformatter.reformat(
+            frame, format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
+        )
 
 
-_BT709 = 1
+def _grey_as_yuv(grey: Array) -> av.VideoFrame:
+    """Luma from 16 to 235 and neutral chroma; FFmpeg's scaler takes longer than the encoder."""
+    height, width = grey.shape
+    planes = np.full((height * 3 // 2, width), 128, np.uint8)
+    planes[:height] = np.multiply(grey, 220, dtype=np.uint16) >> 8
+    planes[:height] += 16
+    return av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+
 
 # The palette of colour GIFs: a cube of 5 levels a channel, then 131 greys.
 _CUBE_LEVELS, _GREY_LEVELS = 5, 131
