@@ -146,7 +146,10 @@ def _read_packed(stream, path, n_events):
 
 def render(data):
     # eventcv takes minutes over a GIF of 1280x720, so GIFs get the smaller sensor.
-    for suffix, stream, n_events in ("mp4", data.sparse, 3_000_000), ("gif", data.davis, 20_000_000):
+    for suffix, stream, n_events in (
+        ("mp4", data.sparse, 3_000_000),
+        ("gif", data.davis, 20_000_000),
+    ):
         path, n_events = stream.file("evt3", n_events)
         ours, theirs = WORK / f"render.{suffix}", WORK / f"peer.{suffix}"
         faery = [sys.executable, HERE / "faery_render.py", path, theirs]

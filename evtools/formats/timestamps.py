@@ -13,6 +13,7 @@ from evtools.core.units import NANOSECONDS_PER
 
 MAX_FILE_BYTES = 2**28
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
+_NUMBER_LIKE = re.compile(r"[+-]?\.?\d|nan$|n/a$|inf$")
 _TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp"}
 _UNIT_WORDS = {
     **{unit: unit for unit in ("s", "ms", "us", "ns")},
@@ -52,36 +53,45 @@ def _from_text(path: Path) -> tuple[list[str], str | None]:
         lines = path.read_text("utf-8-sig").casefold().splitlines()
     except UnicodeDecodeError as error:
         raise InputError("is not UTF-8 text. Save it as UTF-8, or as .npy") from error
+    data = [line for line in lines if re.search(r"\d", line) and not _is_comment(line)]
+    if not data:
+        return [], None
+    # The last row shows what data looks like, and so what above it is a title or a header.
+    separator = next((mark for mark in "\t;," if mark in data[-1]), None)
+    model = _cells(data[-1], separator)
     header: list[str] = []
     values: list[str] = []
     for line_number, line in enumerate(lines, 1):
-        cells = _cells(line)
-        if not any(cells):
-            continue
-        numeric = [column for column, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
-        if not values and (line.lstrip().startswith("#") or _is_heading(cells, numeric)):
-            header = cells if _time_columns(cells) else header
-        elif not line.lstrip().startswith("#"):
-            values.append(cells[_column(header, cells, numeric, f"line {line_number} ({line!r})")])
-    named = _time_columns(header)
-    words = _words(header[named[0]]) if len(named) == 1 else []
+        cells = _cells(line, separator)
+        if not values and (_is_comment(line) or _is_heading(cells, model)):
+            names = [" ".join(cells)] if len(model) == 1 else cells
+            header = names if _time_columns(names) else header
+        elif cells and not _is_comment(line):
+            values.append(_time_cell(header, cells, f"line {line_number} ({line!r})"))
+    words = [word for column in _time_columns(header)[:1] for word in _words(header[column])]
     return values, next((_UNIT_WORDS[word] for word in words if word in _UNIT_WORDS), None)
 
 
-def _cells(line: str) -> list[str]:
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
     # A unit in brackets belongs to the name before it.
     line = re.sub(r" +(?=[\[(])", "", line.strip("# "))
-    separator = next((mark for mark in "\t;," if mark in line), None)
     cells = [cell.strip(" \"'") for cell in line.split(separator)]
-    while cells and not cells[-1]:
+    while cells and not cells[-1].strip(",;"):
         cells.pop()
-    return cells
+    # A comma inside a cell is a decimal mark, unless it could as well be grouping thousands.
+    return [re.sub(r"^(-?\d+),(?!\d{3}$)(\d+)$", r"\1.\2", cell) for cell in cells]
 
 
-def _is_heading(cells: list[str], numeric: list[int]) -> bool:
-    """A title or a header: it opens with a word, and not with a file name or a mistyped time."""
-    opening = next(filter(None, cells))
-    return not re.search(r"^[+\-.]?\d|\d\.[a-z]", opening) and not (numeric and opening.isdigit())
+def _is_heading(cells: list[str], model: list[str]) -> bool:
+    column = next((n for n, cell in enumerate(model) if _NUMBER_LIKE.match(cell)), 0)
+    if column >= len(cells):
+        return True
+    mistyped = len(cells) == len(model) and _NUMBER_LIKE.match(cells[column])
+    return not _NUMBER.fullmatch(cells[column]) and not mistyped
 
 
 def _words(name: str) -> list[str]:
@@ -89,16 +99,21 @@ def _words(name: str) -> list[str]:
 
 
 def _time_columns(header: list[str]) -> list[int]:
+    """The columns named as a time or by a bare unit. A name with a digit in it is a title."""
     return [
         column
         for column, name in enumerate(header)
-        if _TIME_WORDS.union(_UNIT_WORDS).intersection(_words(name))
+        if not re.search(r"\d", name) and (name in _UNIT_WORDS or _TIME_WORDS & set(_words(name)))
     ]
 
 
-def _column(header: list[str], cells: list[str], numeric: list[int], where: str) -> int:
+def _time_cell(header: list[str], cells: list[str], where: str) -> str:
     named = _time_columns(header) if len(cells) <= len(header) else []
-    candidates = [column for column in named if column in numeric] if named else numeric
+    candidates = [
+        cell
+        for column, cell in enumerate(cells)
+        if _NUMBER.fullmatch(cell) and (column in named or not named)
+    ]
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:

@@ -71,9 +71,7 @@ class PackedReader(Reader):
         return [name for name in found if not re.fullmatch("|".join(prefixes), name)]
 
     def packets(self, request: Request) -> Iterator[Packet]:
-        if not self._file:
-            raise InputError("is closed. Read inside the `with` block that opened it")
-        group = self._groups[request.device]
+        group = self._group(request.device)
         with _parsing():
             if Events in request.kinds and (events := self._event_group(request)):
                 yield from events.events(request, self.max_disorder_us)
@@ -85,7 +83,12 @@ class PackedReader(Reader):
 
     def frame_times(self, device: int) -> Array:
         with _parsing():
-            return _frame_times(self._groups[device])
+            return _frame_times(self._group(device))
+
+    def _group(self, device: int) -> h5py.Group:
+        if not self._file:
+            raise InputError("is closed. Read inside the `with` block that opened it")
+        return self._groups[device]
 
     def _event_group(self, request: Request) -> EventGroup | None:
         key = request.device, request.band

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.errors import InputError, note
+from evtools.core.errors import InputError, LimitError, note
 
 MAX_HEADER_BYTES = 2**17
 # Small enough that a block and its events stay in the processor's cache.
@@ -60,7 +60,7 @@ def read_header(path: Path) -> Header:
             break
         fields[key.lower()] = "".join(value).strip()
     if length == MAX_HEADER_BYTES:
-        raise InputError(f"the header is longer than the limit of {MAX_HEADER_BYTES:,} bytes")
+        raise LimitError(f"the header is longer than the limit of {MAX_HEADER_BYTES:,} bytes")
     return Header(fields, length, head[length : length + 2])
 
 

@@ -1,0 +1,54 @@
+import os
+
+# Before numba loads: a kernel that strays out of bounds then fails its test. Checked kernels
+# get a cache of their own, as numba's cache does not tell them from unchecked ones.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["NUMBA_CACHE_DIR"] = os.path.abspath(f"{__file__}/../../.pytest_cache/numba")  # noqa: PTH100
+
+import pytest
+from click.testing import CliRunner
+
+from evtools.cli.main import main
+from tests import builders
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command in the test's folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def events():
+    return builders.random_events()
+
+
+@pytest.fixture
+def raw(tmp_path, events):
+    return builders.write_evt3(tmp_path / "in.raw", events)
+
+
+@pytest.fixture
+def davis(tmp_path):
+    """An AEDAT 4 file with the same events as `events`."""
+    builders.write_davis(tmp_path / "davis.aedat4")
+    return tmp_path / "davis.aedat4"
+
+
+@pytest.fixture
+def block_bytes(monkeypatch):
+    """Sets how much the readers take at a time."""
+
+    def set_to(n_bytes):
+        monkeypatch.setattr("evtools.formats.prophesee.header.BLOCK_BYTES", n_bytes)
+        monkeypatch.setattr("evtools.formats.aedat4.reader._BATCH_BYTES", n_bytes)
+        monkeypatch.setattr("evtools.formats.packed.events._BATCH_ROWS", max(n_bytes // 8, 1))
+
+    return set_to
