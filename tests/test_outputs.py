@@ -82,13 +82,14 @@ def test_each_option_gives_what_its_function_gives(run, davis, options, function
 
 
 @pytest.mark.parametrize("output", ["v.h5", "v.npy", "r.gif", "r.mp4"])
-def test_bytes_do_not_depend_on_chunks_or_threads(run, raw, block_bytes, output):
+def test_results_do_not_depend_on_chunks_or_threads(run, raw, block_bytes, output):
     command = "voxelize" if output[0] == "v" else "render"
     written = set()
     for n_bytes, threads in (2**19, 1), (64, 2), (1000, 5):
         block_bytes(n_bytes)
         run(command, raw, "-o", output, "-f", "--stride", "1ms", "--threads", threads)
-        written.add(Path(output).read_bytes())
+        # isal may code the same values in different bytes from one run to the next.
+        written.add(load(output).tobytes() if output == "v.h5" else Path(output).read_bytes())
     assert len(written) == 1
 
 

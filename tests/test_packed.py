@@ -59,8 +59,8 @@ def test_many_chunks_keep_every_microsecond(tmp_path, start, span):
             file[f"device0/events/{name}s"] = getattr(events, name)
     for threads in 1, 3:
         evtools.pack(tmp_path / "in.h5", tmp_path / f"{threads}.h5", size=SIZE, threads=threads)
-    assert (tmp_path / "1.h5").read_bytes() == (tmp_path / "3.h5").read_bytes()
-    assert with_plain_h5py(tmp_path / "3.h5") == events == evtools.open(tmp_path / "3.h5").read()
+        packed = tmp_path / f"{threads}.h5"
+        assert with_plain_h5py(packed) == events == evtools.open(packed, threads=threads).read()
 
 
 @pytest.mark.parametrize("indexed", [True, False])
