@@ -28,6 +28,7 @@ def read(tmp_path, text, unit=None):
         ",t\n0,0.04\n1,2.0\n",
         "#timestamp [ns],filename\n40000000,a.png\n2000000000,b.png\n",
         "time_s\tscore\n0.04\t7\n2\t8\n",
+        "frame,time,name\n,[ms],\n0,40,a\n1,2000,b\n",
         "frame;time\n0;0,04\n1;2,0\n",
     ],
 )
@@ -55,6 +56,8 @@ def test_a_given_unit_wins(tmp_path):
         ("0.04\nn/a\n", "line 2 .* has no time"),
         ("0.O4\n2.0\n", "line 1 .* has no time"),
         ("nan\n2.0\n", "line 1 .* has no time"),
+        ("t\nabout 0.04\n2.0\n", "line 2 .* has no time"),
+        ("t\n#DIV/0!\n2.0\n", "line 2 .* has no time"),
         ("1e999\n", "limit"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from evtools.core.units import NANOSECONDS_PER
 
 MAX_FILE_BYTES = 2**28
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
-_NUMBER_LIKE = re.compile(r"[+-]?\.?\d|nan$|n/a$|inf$")
+_NUMBER_LIKE = re.compile(r"[+-]?\.?\d|(nan|n/a|inf)$")
 _TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp"}
 _UNIT_WORDS = {
     **{unit: unit for unit in ("s", "ms", "us", "ns")},
@@ -63,17 +64,28 @@ def _from_text(path: Path) -> tuple[list[str], str | None]:
     values: list[str] = []
     for line_number, line in enumerate(lines, 1):
         cells = _cells(line, separator)
-        if not values and (_is_comment(line) or _is_heading(cells, model)):
-            names = [" ".join(cells)] if len(model) == 1 else cells
-            header = names if _time_columns(names) else header
-        elif cells and not _is_comment(line):
-            values.append(_time_cell(header, cells, f"line {line_number} ({line!r})"))
+        where = f"line {line_number} ({line!r})"
+        if cells and not _is_comment(line) and (values or not _is_heading(cells, model)):
+            values.append(_time_cell(header, cells, where))
+        elif header and not _is_comment(line) and re.search(r"\d", line):
+            # Below a header, a row with a digit in it is mistyped data and not a title.
+            raise _no_time(where)
+        elif not values:
+            header = _updated(header, [" ".join(cells)] if len(model) == 1 else cells)
     words = [word for column in _time_columns(header)[:1] for word in _words(header[column])]
     return values, next((_UNIT_WORDS[word] for word in words if word in _UNIT_WORDS), None)
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
+    # Spreadsheets write a failed formula with a # too.
+    return line.lstrip().startswith("#") and not re.match(r"#([a-z/0]+[!?]|n/a)", line)
+
+
+def _updated(header: list[str], names: list[str]) -> list[str]:
+    """The header, after one more row above the data."""
+    if any(names[n].strip("[]()") in _UNIT_WORDS for n in _time_columns(header) if n < len(names)):
+        return [" ".join(pair) for pair in zip_longest(header, names, fillvalue="")]
+    return names if _time_columns(names) else header
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -107,6 +119,10 @@ def _time_columns(header: list[str]) -> list[int]:
     ]
 
 
+def _no_time(where: str) -> InputError:
+    return InputError(f"{where} has no time. Write plain numbers, with a point for decimals")
+
+
 def _time_cell(header: list[str], cells: list[str], where: str) -> str:
     named = _time_columns(header) if len(cells) <= len(header) else []
     candidates = [
@@ -117,7 +133,7 @@ def _time_cell(header: list[str], cells: list[str], where: str) -> str:
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:
-        raise InputError(f"{where} has no time. Write plain numbers, with a point for decimals")
+        raise _no_time(where)
     raise InputError(
         f"{where} has several numbers that could be the time. Keep one column or name it `t` in "
         "a header, and write decimals with a point"

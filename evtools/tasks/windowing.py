@@ -100,10 +100,13 @@ class Cutter:
                 first_us = int(events.t[0])
                 self._milestones.append((first_us, 0.0))
             self._n_read += len(events)
-            self._milestones.append((int(events.t[-1]), self._fraction_read))
-            so_far = self._windows.number_for(self._n_read, int(events.t[-1]) - first_us)
+            span_us = int(events.t[-1]) - first_us
+            # With --end, the job may be nearer to its end than the file is.
+            done = max(self._fraction_read, span_us / (self._recording.end_us - first_us))
+            self._milestones.append((first_us + span_us, done))
+            so_far = self._windows.number_for(self._n_read, span_us)
             # Counting costs a second pass, so it waits until the pace so far points past the limit.
-            if not counted and so_far > self._windows.max_windows * self._fraction_read / 2:
+            if not counted and so_far > self._windows.max_windows * done / 2:
                 self._check_number(self._count_windows(first_us))
                 counted = True
             yield events
