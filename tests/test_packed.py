@@ -76,6 +76,7 @@ def test_a_window_reads_without_a_scan(tmp_path, monkeypatch, indexed):
         ChunkReader, "fetch", lambda self, a, b: rows_read.append(b - a) or fetch(self, a, b)
     )
     recording = evtools.open(path)
+    recording.read(0, 1)
     for start in [-5, *events.t[:: 2**14], events.t[-1], events.t[-1] + 1]:
         for begin, end in (start, start + 1), (start - 1_000_000, start):
             rows_read.clear()
@@ -140,12 +141,59 @@ def test_clocks_that_do_not_overlap_are_noted(tmp_path, raw):
     later = builders.write_dat(tmp_path / "b.dat", random_events(start=10**8))
     with pytest.warns(Note, match="do not overlap"):
         evtools.pack([raw, later], tmp_path / "a.h5")
+    with pytest.raises(InputError, match=r"b\.dat: has no events or frames between"):
+        evtools.pack([raw, later], tmp_path / "b.h5", end="100ms")
+
+
+def test_packing_a_packed_file_again_is_silent_and_whole(tmp_path, davis):
+    evtools.pack(davis, tmp_path / "a.h5")
+    evtools.pack(tmp_path / "a.h5", tmp_path / "b.h5")
+    assert content(tmp_path / "b.h5") == content(davis)
+
+
+def test_an_index_left_behind_by_an_edit_is_ignored(tmp_path, raw, events):
+    evtools.pack(raw, tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        file["device0/events/ts"][:] -= 5
+    assert np.array_equal(evtools.open(tmp_path / "a.h5").read(end_us=0).t, events.t - 5_000_000)
+
+
+def test_groups_with_no_leaves_count_as_absent(tmp_path, events):
+    with h5py.File(
+        write_ms_evs(tmp_path / "a.h5", events, group="device0/events_ch8"), "a"
+    ) as file:
+        for name in "events", "events_ch9", "images", "gt/bbox_landmarks":
+            file["device0"].create_group(name)
+    evtools.pack(tmp_path / "a.h5", tmp_path / "b.h5")
+    assert evtools.open(tmp_path / "b.h5", bands=[8]).read() == events
+
+
+def test_frames_whose_chunks_span_many(tmp_path, monkeypatch):
+    monkeypatch.setattr("evtools.formats.packed.reader._FRAME_BLOCK_BYTES", 40)
+    pixels = np.arange(240, dtype=np.uint8).reshape(20, 3, 4)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("device0/images/frames", data=pixels, chunks=(7, 2, 2))
+        file["device0/images/ts"] = np.arange(20.0)
+    recording = evtools.open(tmp_path / "a.h5", start="2s")
+    assert recording.size == (4, 3)
+    assert np.array_equal([frame.pixels[..., 0] for frame in recording.frames()], pixels[2:])
+
+
+def test_coarse_float32_times_and_odd_device_numbers_are_noted(tmp_path, events):
+    with h5py.File(write_ms_evs(tmp_path / "a.h5", events, group="device3/events"), "a") as file:
+        del file["device3/events/ts"]
+        file["device3/events/ts"] = np.float32(100 + events.t / 1e6)
+    with pytest.warns(Note, match="counts device3 from 0"):
+        recording = evtools.open(tmp_path / "a.h5")
+    with pytest.warns(Note, match="float32, in steps of 8 us"):
+        assert np.abs(recording.read().t - events.t - 10**8).max() <= 4
 
 
 def test_what_is_not_carried_over_is_named(tmp_path, events):
     with h5py.File(write_ms_evs(tmp_path / "a.h5", events), "a") as file:
         file["device0/flow"] = [1]
-    with pytest.warns(Note, match="not packed.*: device0/flow$"):
+        file["device0"].attrs["subject"] = 7
+    with pytest.warns(Note, match="not packed.*: device0/flow, attribute subject of /device0$"):
         evtools.pack(tmp_path / "a.h5", tmp_path / "b.h5")
 
 

@@ -81,6 +81,8 @@ def test_events_outside_the_sensor(tmp_path, events, name, column):
     assert read(path, end=f"@{events.t[900]}us") == events[:900]
     with pytest.warns(Note, match="left out 1 events"):
         assert read(path, drop_outside=True) == events[np.arange(len(events)) != 1000]
+    with pytest.warns(Note, match="left out 1 events"):
+        assert len(read(path, drop_outside=True, start="1us")) == len(events) - 2
     with pytest.warns(Note, match="states a size of 64x48; using 65x49"):
         assert read(path, size=(65, 49)) == events
 
@@ -102,13 +104,14 @@ def test_jitter_is_sorted_and_nothing_is_lost(tmp_path, events, block_bytes, nam
 @pytest.mark.parametrize("n_bytes", [64, 2**19])
 def test_a_clock_reset_is_named_with_a_way_on(tmp_path, events, block_bytes, name, n_bytes):
     block_bytes(n_bytes)
-    path = WRITERS[name](tmp_path / "in", Events.concatenate([events, events]))
+    path = WRITERS[name](tmp_path / "in", Events.concatenate([events, events]), size=None)
     with pytest.raises(InputError, match="clock jumps back") as failure:
         read(path)
     end = str(failure.value).split()[-1]
-    assert read(path, end=end) == events[:-1]
-    evtools.pack(path, tmp_path / "part.h5", end=end)
-    assert read(tmp_path / "part.h5") == events[:-1]
+    assert read(path, end=end) == events
+    with pytest.warns(Note, match="extent"):
+        evtools.pack(path, tmp_path / "part.h5", end=end)
+    assert read(tmp_path / "part.h5") == events
 
 
 def test_a_clock_that_stands_still_does_not_fill_memory(tmp_path, block_bytes, monkeypatch):
@@ -148,6 +151,27 @@ def test_damage_gives_a_result_or_an_evtools_error(tmp_path, name):
                 assert str(error).startswith(str(path))
                 outcomes.add("error")
     assert outcomes == {"result", "error"}
+
+
+def test_a_caller_who_stops_early_still_hears_of_dropped_events(tmp_path, events):
+    events.x[0] = 99
+    with pytest.warns(Note, match="left out 1 events"):
+        next(evtools.open(write_dat(tmp_path / "in", events), drop_outside=True).events())
+
+
+@pytest.mark.parametrize("name", ["evt2", "evt21", "evt3", "dat"])
+def test_zeros_left_by_a_crash_are_not_events(tmp_path, events, block_bytes, name):
+    block_bytes(1024)
+    events.x[-1], events.y[-1], events.p[-1] = 1, 0, -1
+    path = WRITERS[name](tmp_path / "in", events)
+    path.write_bytes(path.read_bytes() + bytes(5_000))
+    with pytest.warns(Note, match="ends in 5,000 zero bytes"):
+        assert read(path) == events
+
+
+def test_seconds_are_not_taken_for_microseconds(raw):
+    with pytest.raises(evtools.SettingsError, match="whole microseconds"):
+        evtools.open(raw).read(0.1, 0.5)
 
 
 def test_an_unknown_keyword_is_refused(tmp_path, events):

@@ -29,6 +29,11 @@ def read(tmp_path, text, unit=None):
         "#timestamp [ns],filename\n40000000,a.png\n2000000000,b.png\n",
         "time_s\tscore\n0.04\t7\n2\t8\n",
         "frame,time,name\n,[ms],\n0,40,a\n1,2000,b\n",
+        "timestampMs\n40\n2000\n",
+        "time in µs\n40000.0\n2000000.0\n",
+        "time_millis\n40\n2000\n",
+        "# exposure time in ms was constant\n0.04\n2.0\n",
+        "# time since start of Bob's run\n40000\n2000000\n",
         "frame;time\n0;0,04\n1;2,0\n",
     ],
 )
@@ -58,6 +63,9 @@ def test_a_given_unit_wins(tmp_path):
         ("nan\n2.0\n", "line 1 .* has no time"),
         ("t\nabout 0.04\n2.0\n", "line 2 .* has no time"),
         ("t\n#DIV/0!\n2.0\n", "line 2 .* has no time"),
+        ("40 ms\n2000 ms\n", "line 1 .* has a unit"),
+        ("frame,exposure_time\n1,0.01\n", "several numbers"),
+        ("O.5\n0.6\n", "line 1 .* has no time"),
         ("1e999\n", "limit"),
     ],
 )

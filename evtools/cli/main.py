@@ -33,6 +33,10 @@ class _Commands(click.Group):
         except EvtoolsError as error:
             failure = click.UsageError if isinstance(error, SettingsError) else click.ClickException
             raise failure(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
         except MemoryError as error:
             message = "out of memory. Use shorter windows, fewer bins or fewer --threads"
             raise click.ClickException(message) from error

@@ -7,6 +7,7 @@ import numpy as np
 
 from evtools.core.errors import InputError
 from evtools.core.events import Events
+from evtools.core.limits import FOREVER_US
 from evtools.core.reader import Packet, Surveyed
 from evtools.core.units import format_seconds
 
@@ -14,11 +15,13 @@ from evtools.core.units import format_seconds
 _MAX_HELD_EVENTS = 2**23
 
 
-def in_time_order(packets: Iterator[Packet | Surveyed], max_disorder_us: int) -> Iterator[Packet]:
+def in_time_order(
+    packets: Iterator[Packet | Surveyed], max_disorder_us: int, end_us: int = FOREVER_US
+) -> Iterator[Packet]:
     """Sort events that step back by at most `max_disorder_us`; other packets pass through.
 
     Ties keep their file order. A longer step back is an error, which comes after all the
-    events before it, so that a reader who stops earlier never meets it.
+    events before it, and not at all if they reach `end_us`.
     """
     held: deque[Events] = deque()
     n_held = 0
@@ -39,10 +42,13 @@ def in_time_order(packets: Iterator[Packet | Surveyed], max_disorder_us: int) ->
             _merge_into(held, events[: broken[0]] if len(broken) else events)
             if len(broken):
                 yield from held
-                before, after = format_seconds(peak[broken[0]]), format_seconds(t[broken[0]])
+                before_us = int(peak[broken[0]])
+                if before_us + 1 >= end_us:
+                    return
+                before, after = format_seconds(before_us), format_seconds(t[broken[0]])
                 raise InputError(
                     f"the clock jumps back from {before} to {after}, as after a camera reset. "
-                    f"Read the part before the jump with --end @{before}"
+                    f"Read the part before the jump with --end @{format_seconds(before_us + 1)}"
                 )
         n_held += len(t)
         settled_us = int(held[-1].t[-1]) - max_disorder_us

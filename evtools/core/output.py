@@ -28,7 +28,7 @@ def publishing(
             raise OutputError(f"{output}: is also an input. Name another output")
         _check_replaceable(output, force, owns)
         # Resolved, so that a link to another disk is written through and not replaced.
-        target = output.resolve()
+        target = Path(os.path.realpath(output))
         target.parent.mkdir(parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(prefix=".evtools-", suffix=".partial", dir=target.parent))
         try:

@@ -1,6 +1,6 @@
 """One camera's view of an open file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from evtools.core.columns import Array, Table, rebatch
-from evtools.core.errors import EvtoolsError, InputError, note
+from evtools.core.errors import EvtoolsError, InputError, SettingsError, note
 from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, Size, check_positive, check_size, check_time_range, fits
 from evtools.core.ordering import in_time_order, merge_bands
@@ -100,9 +100,9 @@ class Recording:
         if self.stated_size:
             return self.stated_size
         width = height = 0
-        for events in self._whole().events():
-            width, height = map(max, (width, height), events.extent())
         with reading(self.path):
+            for packet in self._unchecked(self.reader.devices[self.device].bands):
+                width, height = map(max, (width, height), packet.extent)
             if not width:
                 raise InputError("holds no events and states no sensor size")
             size = check_size((width, height))
@@ -114,8 +114,8 @@ class Recording:
 
     def between(self, start_us: int | None = None, end_us: int | None = None) -> Self:
         """A view of a time range. Packed files seek to it; others are read from their start."""
-        start = self.start_us if start_us is None else max(self.start_us, int(start_us))
-        end = self.end_us if end_us is None else min(self.end_us, int(end_us))
+        start = self.start_us if start_us is None else max(self.start_us, _whole_us(start_us))
+        end = self.end_us if end_us is None else min(self.end_us, _whole_us(end_us))
         return replace(self, start_us=min(start, FOREVER_US), end_us=max(end, -FOREVER_US))
 
     def covers(self, t: Any) -> Any:
@@ -127,9 +127,13 @@ class Recording:
         if str(position).startswith("@"):
             return parse_duration(position[1:])
         offset_us = parse_duration(position)
-        for events in replace(self._whole(), threads=1).events():
-            return int(events.t[0]) + offset_us
-        return int(next(iter(self._whole().frame_times()), 0)) + offset_us
+        with reading(self.path):
+            firsts = []
+            for band in self.reader.devices[self.device].bands or (None,):
+                stream = replace(self, threads=1)._unchecked([band])
+                opening = next(in_time_order(stream, self.reader.max_disorder_us), None)
+                firsts += [opening.t[0]] if isinstance(opening, Events) else []
+            return int(min(firsts or self.reader.frame_times(self.device), default=0)) + offset_us
 
     def events(
         self, chunk_size: int | None = None, advance: Advance | None = None
@@ -188,11 +192,16 @@ class Recording:
             if kind not in together:
                 yield from ((None, packet) for packet in self._pass((kind,), None, None))
 
-    def _whole(self) -> Self:
-        bands = self.reader.devices[self.device].bands
-        return replace(
-            self, bands=bands, start_us=-FOREVER_US, end_us=FOREVER_US, drop_outside=False
-        )
+    def _unchecked(self, bands: Sequence[Band | None]) -> Iterator[Surveyed]:
+        """All of these bands' events in file order, whatever the range and the size."""
+        for band in bands or (None,):
+            request = Request(self.device, (Events,), band, threads=self.threads)
+            yield from (each for each in self._wanted(request) if isinstance(each, Surveyed))
+
+    def _wanted(self, request: Request) -> Iterator[Packet | Surveyed]:
+        for packet in self.reader.packets(request):
+            if (Events if isinstance(packet, Surveyed) else type(packet)) in request.kinds:
+                yield Surveyed.of(packet) if isinstance(packet, Events) else packet
 
     def _only(
         self, kind: type[Kind], band: Band | None = None, advance: Advance | None = None
@@ -209,30 +218,30 @@ class Recording:
         n_outside = 0
         any_outside = False
 
-        def wanted() -> Iterator[Packet | Surveyed]:
+        def watched() -> Iterator[Packet | Surveyed]:
             nonlocal any_outside
-            for packet in self.reader.packets(request):
-                if (Events if isinstance(packet, Surveyed) else type(packet)) not in kinds:
-                    continue
-                packet = Surveyed.of(packet) if isinstance(packet, Events) else packet
+            for packet in self._wanted(request):
                 if size and isinstance(packet, Surveyed) and not fits(packet.extent, size):
                     any_outside = True
                 yield packet
 
-        with reading(self.path):
-            for packet in in_time_order(wanted(), self.reader.max_disorder_us):
-                _check_times(packet)
-                kept, past_end = self._clip(packet)
-                if any_outside and isinstance(kept, Events):
-                    inside = self._on_sensor(kept)
-                    n_outside += len(kept) - len(inside)
-                    kept = inside
-                if kept:
-                    yield kept
-                if past_end and len(kinds) == 1:
-                    break
-        if n_outside:
-            note(f"{self.path}: left out {n_outside:,} events outside the sensor")
+        try:
+            with reading(self.path):
+                for packet in in_time_order(watched(), self.reader.max_disorder_us, self.end_us):
+                    _check_times(packet)
+                    kept, past_end = self._clip(packet)
+                    if any_outside and isinstance(kept, Events):
+                        inside = self._on_sensor(kept)
+                        n_outside += len(kept) - len(inside)
+                        kept = inside
+                    if kept:
+                        yield kept
+                    if past_end and len(kinds) == 1:
+                        break
+        finally:
+            # Also when the caller stops early.
+            if n_outside:
+                note(f"{self.path}: left out {n_outside:,} events outside the sensor")
 
     def _on_sensor(self, events: Events) -> Events:
         if fits(events.extent(), self.size):
@@ -254,6 +263,12 @@ class Recording:
             return packet, False
         first, stop = packet.t.searchsorted([self.start_us, self.end_us])
         return packet[first:stop], bool(stop < len(packet))
+
+
+def _whole_us(time: float) -> int:
+    if time % 1 != 0:
+        raise SettingsError(f"times are whole microseconds, and {time} is not")
+    return int(time)
 
 
 def _check_times(packet: Packet) -> None:

@@ -20,6 +20,7 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError
 
 _LEVEL = 1
+_METADATA_CACHE_BYTES = 2**17
 _SHUFFLE, _GZIP = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 # A chunk's filter mask has a bit set for each filter that it skips. Shuffle comes first.
 _SKIP_SHUFFLE = 1
@@ -34,6 +35,11 @@ class Chunk(NamedTuple):
 def create_file(path: Path) -> Iterator[h5py.File]:
     # Nobody else knows this path yet, and many cluster file systems have no locks.
     file = h5py.File(path, "w", locking=False)
+    # Appending revisits only the newest index nodes, and a cached node takes ten times its size.
+    cache = file.id.get_mdc_config()
+    cache.set_initial_size = True
+    cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
+    file.id.set_mdc_config(cache)
     try:
         yield file
     except BaseException:

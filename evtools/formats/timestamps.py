@@ -14,13 +14,16 @@ from evtools.core.units import NANOSECONDS_PER
 
 MAX_FILE_BYTES = 2**28
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
-_NUMBER_LIKE = re.compile(r"[+-]?\.?\d|(nan|n/a|inf)$")
-_TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp"}
-_UNIT_WORDS = {
-    **{unit: unit for unit in ("s", "ms", "us", "ns")},
-    **{"sec": "s", "seconds": "s", "msec": "ms", "milliseconds": "ms"},
-    **{"usec": "us", "microseconds": "us", "nsec": "ns", "nanoseconds": "ns"},
-}
+_UNITS = {
+    spelling: unit
+    for unit, stem in {"s": "", "ms": "milli", "us": "micro", "ns": "nano"}.items()
+    for spelling in (unit, f"{unit}ec", f"{stem}seconds", f"{stem}s")
+} | {"min": "min", "minutes": "min"}
+# A whole column name, with all but its letters removed. Units are never taken from prose.
+_TIME_NAME = re.compile(
+    r"(?:(?:frame|image|label|trigger)?(?:timestamps?|times?|stamp|ts|t)(?:in)??|(?=.))"
+    rf"({'|'.join(_UNITS)})?"
+)
 
 
 def read_timestamps(path: Path, unit: str | None = None) -> Array:
@@ -72,8 +75,8 @@ def _from_text(path: Path) -> tuple[list[str], str | None]:
             raise _no_time(where)
         elif not values:
             header = _updated(header, [" ".join(cells)] if len(model) == 1 else cells)
-    words = [word for column in _time_columns(header)[:1] for word in _words(header[column])]
-    return values, next((_UNIT_WORDS[word] for word in words if word in _UNIT_WORDS), None)
+    units = _time_columns(header)
+    return values, next(iter(units.values()), None)
 
 
 def _is_comment(line: str) -> bool:
@@ -81,16 +84,9 @@ def _is_comment(line: str) -> bool:
     return line.lstrip().startswith("#") and not re.match(r"#([a-z/0]+[!?]|n/a)", line)
 
 
-def _updated(header: list[str], names: list[str]) -> list[str]:
-    """The header, after one more row above the data."""
-    if any(names[n].strip("[]()") in _UNIT_WORDS for n in _time_columns(header) if n < len(names)):
-        return [" ".join(pair) for pair in zip_longest(header, names, fillvalue="")]
-    return names if _time_columns(names) else header
-
-
 def _cells(line: str, separator: str | None) -> list[str]:
     # A unit in brackets belongs to the name before it.
-    line = re.sub(r" +(?=[\[(])", "", line.strip("# "))
+    line = re.sub(r" +(?=[\[(])", "", line.strip("# ").replace("\N{GREEK SMALL LETTER MU}", "u"))
     cells = [cell.strip(" \"'") for cell in line.split(separator)]
     while cells and not cells[-1].strip(",;"):
         cells.pop()
@@ -99,24 +95,25 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 
 def _is_heading(cells: list[str], model: list[str]) -> bool:
-    column = next((n for n, cell in enumerate(model) if _NUMBER_LIKE.match(cell)), 0)
+    """Whether a row lacks a number, or a mistyped one, where the model row has its first."""
+    column = next((n for n, cell in enumerate(model) if _NUMBER.fullmatch(cell)), 0)
     if column >= len(cells):
         return True
-    mistyped = len(cells) == len(model) and _NUMBER_LIKE.match(cells[column])
+    mistyped = len(cells) == len(model) and re.search(r"^\S*\d\S*$|^(nan|n/a|inf)$", cells[column])
     return not _NUMBER.fullmatch(cells[column]) and not mistyped
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", name.replace("\N{GREEK SMALL LETTER MU}", "u"))
+def _time_columns(header: list[str]) -> dict[int, str | None]:
+    """The columns that are named as a time, each with its unit if the name has one."""
+    matches = [_TIME_NAME.fullmatch(re.sub(r"[\W_]", "", name)) for name in header]
+    return {column: _UNITS.get(match[1]) for column, match in enumerate(matches) if match}
 
 
-def _time_columns(header: list[str]) -> list[int]:
-    """The columns named as a time or by a bare unit. A name with a digit in it is a title."""
-    return [
-        column
-        for column, name in enumerate(header)
-        if not re.search(r"\d", name) and (name in _UNIT_WORDS or _TIME_WORDS & set(_words(name)))
-    ]
+def _updated(header: list[str], names: list[str]) -> list[str]:
+    """The header, after one more row above the data, which may be a row of units."""
+    if any(names[n].strip("[]()") in _UNITS for n in _time_columns(header) if n < len(names)):
+        return [" ".join(pair) for pair in zip_longest(header, names, fillvalue="")]
+    return names if _time_columns(names) else header
 
 
 def _no_time(where: str) -> InputError:
@@ -124,7 +121,9 @@ def _no_time(where: str) -> InputError:
 
 
 def _time_cell(header: list[str], cells: list[str], where: str) -> str:
-    named = _time_columns(header) if len(cells) <= len(header) else []
+    if any(cell in _UNITS for cell in cells):
+        raise InputError(f"{where} has a unit. Write plain numbers, and give --time-unit")
+    named = _time_columns(header) if len(cells) <= len(header) else {}
     candidates = [
         cell
         for column, cell in enumerate(cells)

@@ -68,6 +68,7 @@ class VoxelGrid(Representation):
     def __post_init__(self) -> None:
         check_positive("--bins", self.bins, MAX_BINS)
         check_choice("--scaling", self.scaling, Scaling)
+        object.__setattr__(self, "dtype", np.dtype(self.dtype).name)
         check_choice("--dtype", self.dtype, VoxelType)
 
     @property

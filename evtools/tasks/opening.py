@@ -100,7 +100,7 @@ def _pick_bands(bands: tuple[Band, ...], wanted: Sequence[int | str] | None) -> 
     if isinstance(wanted, str | int):
         wanted = [wanted]
     if not bands:
-        raise InputError("has one event stream and no bands. Leave out --bands")
+        raise InputError("is read as one event stream, with no bands. Leave out --bands")
     known = {band.name.casefold(): band for band in bands if band.name}
     known |= {str(band.channel): band for band in bands}
     keys = [str(key).strip().casefold() for key in wanted]
@@ -115,6 +115,6 @@ def holds_nothing(recording: Recording, what: str) -> InputError:
     if recording.is_clipped:
         return InputError(
             f"{recording.path}: has no {what} between --start and --end. "
-            "They count from the first event, unless they open with @"
+            "They count from the first input's first event, unless they open with @"
         )
     return InputError(f"{recording.path}: holds no {what}. See what it holds with `evtools info`")

@@ -41,11 +41,13 @@ def pack(
         file = resources.enter_context(create_file(staged))
         mark_file(file)
         tracker = _Tracker(progress, len(recordings))
-        filled = []
         for number, recording in enumerate(recordings):
             group = file.create_group(f"device{number}")
             writer = DeviceWriter(group, recording.bands, recording.threads, recording.path)
-            filled.append(writer.write(tracker.packets(recording, number)))
+            if not writer.write(tracker.packets(recording, number)):
+                if recording.is_clipped or len(recordings) == 1:
+                    raise holds_nothing(recording, "events or frames")
+                note(f"{recording.path}: device {recording.device} holds nothing")
             provenance = {
                 "source": printable(recording.path.name),
                 "source_format": recording.format,
@@ -53,8 +55,6 @@ def pack(
             }
             size = recording.size if number in tracker.spans else recording.stated_size
             writer.describe(size, provenance, recording.metadata)
-        if not any(filled):
-            raise holds_nothing(recordings[0], "events or frames")
     starts, ends = [[span[side] for span in tracker.spans.values()] for side in (0, 1)]
     if starts and max(starts) > min(ends):
         note(f"{output}: the devices' times do not overlap; each keeps its own clock")

@@ -77,6 +77,8 @@ def _write(
     progress: Progress,
     selection: Selection,
 ) -> int:
+    if not isinstance(representation, Representation):
+        raise TypeError("the third argument is the representation; give windows as windows=...")
     image = representation if isinstance(representation, EventImage) else None
     target = sink_for(output, allow_pictures=image is not None)
     if fps is not None and not target.timed:

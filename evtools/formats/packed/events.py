@@ -24,9 +24,11 @@ class EventGroup:
         self._index: Array | None = None
         if index is not None:
             self._events_per_entry = int(index.attrs["events_per_entry"])
-            # An index of another length was left behind by a program that changed the events.
-            if len(index) == len(range(0, len(self._times), self._events_per_entry)):
-                self._index = index[:]
+            rows, entries = range(0, len(self._times), self._events_per_entry), index[:]
+            # A program that cut or shifted the events may have left the old index behind.
+            if rows and len(entries) == len(rows):
+                ends_agree = all(self._time_at(rows[end]) == entries[end] for end in (0, -1))
+                self._index = entries if ends_agree else None
 
     def events(self, request: Request, max_disorder_us: int) -> Iterator[Events]:
         first, stop = self._rows(request.start_us, request.end_us, max_disorder_us)
@@ -54,10 +56,10 @@ class EventGroup:
         )
 
     def _search(self, t_us: int) -> int:
-        def time_at(row: int) -> int:
-            return int(layout.to_microseconds(self._times.read(row, row + 1)).flat[0])
+        return bisect_left(range(len(self._times)), t_us, key=self._time_at)
 
-        return bisect_left(range(len(self._times)), t_us, key=time_at)
+    def _time_at(self, row: int) -> int:
+        return int(layout.to_microseconds(self._times.read(row, row + 1)).flat[0])
 
 
 def _decode(fetched: dict[str, Callable[[], Array]]) -> Events:

@@ -17,6 +17,10 @@ IMAGES = "images"
 EXPOSURE = "exposure/duration_us"
 INDEX = "time_index"
 METADATA = "metadata"
+ATTRIBUTES = {
+    *(VERSION_ATTRIBUTE, "evtools_version", "source", "source_format", "size_source"),
+    *("resolution", "name", "wavelength_nm", "kinds", "events_per_entry"),
+}
 # Beside `ts`, the leaves of these groups are named as the table's columns.
 TABLE_GROUPS: dict[type, str] = {Triggers: "triggers", Imu: "imu", Boxes: "gt/bbox_landmarks"}
 

@@ -1,5 +1,6 @@
 """Reading packed recordings: ours, and the MS-EVS authors', which have none of our extras."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import h5py
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.errors import EvtoolsError, InputError
+from evtools.core.errors import EvtoolsError, InputError, note
 from evtools.core.events import Events
 from evtools.core.limits import Size, check_cells
 from evtools.core.reader import Band, Device, Packet, Reader, Request
@@ -21,6 +22,7 @@ from evtools.formats.packed import layout
 from evtools.formats.packed.events import EventGroup
 
 _TABLE_BATCH_ROWS = 2**16
+_FRAME_BLOCK_BYTES = 2**26
 
 
 @contextmanager
@@ -63,22 +65,29 @@ class PackedReader(Reader):
             events = "|".join(map(layout.events_group, device.bands or [None]))
             leaves = "|".join([*known, f"({events})/[xytp]s"])
             prefixes.append(f"{group.name[1:]}/({leaves})")
-        found: list[str] = []
         with _parsing():
-            self._file.visititems(
-                lambda name, item: found.append(name) if isinstance(item, h5py.Dataset) else None
-            )
-        return [name for name in found if not re.fullmatch("|".join(prefixes), name)]
+            items = {"": self._file}
+            self._file.visititems(items.__setitem__)
+            datasets = [name for name, item in items.items() if isinstance(item, h5py.Dataset)]
+            attributes = [
+                f"attribute {key} of /{name}"
+                for name, item in items.items()
+                for key in item.attrs
+                if key not in layout.ATTRIBUTES and not name.endswith(f"/{layout.METADATA}")
+            ]
+        return [
+            name for name in datasets if not re.fullmatch("|".join(prefixes), name)
+        ] + attributes
 
     def packets(self, request: Request) -> Iterator[Packet]:
         group = self._group(request.device)
         with _parsing():
             if Events in request.kinds and (events := self._event_group(request)):
                 yield from events.events(request, self.max_disorder_us)
-            if Frame in request.kinds and layout.IMAGES in group:
+            if Frame in request.kinds and _has(group, layout.IMAGES):
                 yield from _frames(group, request)
             for kind, name in layout.TABLE_GROUPS.items():
-                if kind in request.kinds and name in group:
+                if kind in request.kinds and _has(group, name):
                     yield from _tables(group[name], kind)
 
     def frame_times(self, device: int) -> Array:
@@ -94,11 +103,23 @@ class PackedReader(Reader):
         key = request.device, request.band
         if key not in self._event_groups:
             group, name = self._groups[request.device], layout.events_group(request.band)
-            if name not in group:
+            if not _has(group, name):
                 return None
             leaves = _branch(group[name], list(layout.EVENT_LEAVES.values()))
+            self._check_precision(leaves[layout.TIME])
             self._event_groups[key] = EventGroup(leaves, group.get(f"{layout.INDEX}/{name}"))
         return self._event_groups[key]
+
+    def _check_precision(self, times: ChunkReader) -> None:
+        if times.dtype.kind == "f" and times.dtype.itemsize < 8 and len(times):
+            step_us = float(np.spacing(np.abs(times.read(len(times) - 1))).max()) * 1e6
+            if step_us > 1:
+                note(f"{self.path} stores times as {times.dtype}, in steps of {step_us:,.0f} us")
+
+
+def _has(group: h5py.Group, name: str) -> bool:
+    """A branch with no leaves counts as absent."""
+    return name in group and len(group[name]) > 0
 
 
 def _numbered(group: h5py.Group, prefix: str) -> list[tuple[int, h5py.Group]]:
@@ -111,6 +132,9 @@ def _device_groups(file: h5py.File) -> list[h5py.Group]:
     if version > layout.VERSION:
         raise InputError(f"is in packed format version {version}. Upgrade evtools to read it")
     groups = [group for _, group in _numbered(file, "device")]
+    if groups and groups[-1].name != f"/device{len(groups) - 1}":
+        names = ", ".join(group.name[1:] for group in groups)
+        note(f"{file.filename} has gaps in its numbering; --device counts {names} from 0")
     if not groups:
         raise InputError(
             f"is HDF5 but not a packed recording: it holds {', '.join(list(file)[:5]) or 'nothing'}"
@@ -120,8 +144,8 @@ def _device_groups(file: h5py.File) -> list[h5py.Group]:
 
 
 def _device(group: h5py.Group) -> Device:
-    band_groups = [] if "events" in group else _numbered(group, "events_ch")
-    bands = tuple(_band(channel, events.attrs) for channel, events in band_groups)
+    band_groups = [] if _has(group, "events") else _numbered(group, "events_ch")
+    bands = tuple(_band(channel, events.attrs) for channel, events in band_groups if len(events))
     metadata = group[layout.METADATA].attrs if layout.METADATA in group else {}
     return Device(_size(group, bands), bands, {key: _text(metadata[key]) for key in metadata})
 
@@ -140,10 +164,13 @@ def _text(value: object) -> str:
 
 
 def _size(group: h5py.Group, bands: tuple[Band, ...]) -> Size | None:
-    for name in map(layout.events_group, bands or [None]):
-        if name in group and "resolution" in group[name].attrs:
-            height, width = group[name].attrs["resolution"][:2]
-            return int(width), int(height)
+    tracks = [group[name] for name in map(layout.events_group, bands or [None]) if name in group]
+    stated = [track.attrs["resolution"] for track in tracks if "resolution" in track.attrs]
+    sizes = {(int(resolution[1]), int(resolution[0])) for resolution in stated}
+    if len(sizes) > 1:
+        raise InputError(f"the bands of {group.name[1:]} differ in resolution. Give each a device")
+    if sizes:
+        return sizes.pop()
     frames = group.get(f"{layout.IMAGES}/frames")
     return None if frames is None else (frames.shape[2], frames.shape[1])
 
@@ -160,7 +187,7 @@ def _branch(group: h5py.Group, names: Sequence[str]) -> dict[str, ChunkReader]:
 
 
 def _frame_times(group: h5py.Group) -> Array:
-    if layout.IMAGES not in group:
+    if not _has(group, layout.IMAGES):
         return np.empty(0, np.int64)
     times = _branch(group[layout.IMAGES], [layout.TIME, "frames"])[layout.TIME]
     return layout.to_microseconds(times.read().reshape(len(times)))
@@ -172,13 +199,15 @@ def _frames(group: h5py.Group, request: Request) -> Iterator[Frame]:
     check_cells(frames.shape[1:])
     exposures = group[layout.EXPOSURE][:] if layout.EXPOSURE in group else np.zeros_like(times)
     wanted = np.flatnonzero((request.start_us <= times) & (times < request.end_us)).tolist()
+    frame_bytes = math.prod(frames.shape[1:]) * frames.dtype.itemsize
+    most_frames = max(_FRAME_BLOCK_BYTES // max(frame_bytes, 1), 1)
     block_start, block = -1, np.empty(0)
     for number in wanted:
         # A chunk may span many frames, and is decompressed once for all of them.
         if not 0 <= number - block_start < len(block):
             block_start = number
             chunk_end = number - number % frames.chunk_rows + frames.chunk_rows
-            block = frames.read(number, min(chunk_end, wanted[-1] + 1))
+            block = frames.read(number, min(chunk_end, wanted[-1] + 1, number + most_frames))
         pixels = np.atleast_3d(block[number - block_start])
         yield Frame(int(times[number]), pixels, int(exposures[number]))
 
