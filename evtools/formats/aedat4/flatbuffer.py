@@ -1,7 +1,8 @@
 """Reading FlatBuffers tables. An offset that leads outside the buffer raises `struct.error`."""
 
 import struct
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -44,23 +45,11 @@ class Table:
         start, count = self._vector_span(field, np.dtype(dtype).itemsize)
         return np.frombuffer(self._buffer, dtype, count, start)
 
-    def table_columns(self, field: int, dtypes: list[str]) -> list[Array]:
-        """A vector of tables, as one column for each of their first scalar fields."""
-        buffer = self._buffer
+    def rows(self, field: int) -> "Rows":
+        """A vector of tables."""
         start, count = self._vector_span(field, 4)
-        tables = start + 4 * np.arange(count) + np.frombuffer(buffer, "<u4", count, start)
-        vtables = tables - _gather("<i4", buffer, tables)
-        vtable_bytes = _gather("<u2", buffer, vtables)
-        columns = []
-        for index, dtype in enumerate(dtypes):
-            slot = 4 + 2 * index
-            listed = np.flatnonzero(slot < vtable_bytes)
-            offsets = _gather("<u2", buffer, vtables[listed] + slot)
-            present = listed[offsets != 0]
-            column = np.zeros(count, dtype)
-            column[present] = _gather(dtype, buffer, tables[present] + offsets[offsets != 0])
-            columns.append(column)
-        return columns
+        pointers = np.frombuffer(self._buffer, "<u4", count, start)
+        return Rows(self._buffer, np.arange(start, start + 4 * count, 4) + pointers)
 
     def _offset(self, field: int) -> int:
         slot = 4 + 2 * field
@@ -75,3 +64,31 @@ class Table:
         if vector + 4 + count * item_bytes > len(self._buffer):
             raise struct.error("a vector runs past the end of the packet")
         return vector + 4, count
+
+
+class Rows(NamedTuple):
+    """Tables of one type, by their positions in a buffer."""
+
+    buffer: bytes
+    positions: Array
+
+
+def columns(parts: list[Rows], dtypes: list[str]) -> list[Array]:
+    """One column for each of the tables' first scalar fields, over many buffers at once."""
+    buffer = b"".join(part.buffer for part in parts)
+    starts = accumulate((len(part.buffer) for part in parts), initial=0)
+    tables = np.concatenate(
+        [part.positions + start for part, start in zip(parts, starts, strict=False)]
+    )
+    vtables = tables - _gather("<i4", buffer, tables)
+    vtable_bytes = _gather("<u2", buffer, vtables)
+    found = []
+    for index, dtype in enumerate(dtypes):
+        slot = 4 + 2 * index
+        listed = np.flatnonzero(slot < vtable_bytes)
+        offsets = _gather("<u2", buffer, vtables[listed] + slot)
+        present = listed[offsets != 0]
+        column = np.zeros(len(tables), dtype)
+        column[present] = _gather(dtype, buffer, tables[present] + offsets[offsets != 0])
+        found.append(column)
+    return found

@@ -1,18 +1,18 @@
 """AEDAT 4 packet payloads: decompressing one, and reading what it holds."""
 
 import struct
+from collections.abc import Sequence
 
 import lz4.frame
 import numpy as np
 import zstandard
 
-from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events, to_signs
 from evtools.core.limits import check_cells, check_size
 from evtools.core.reader import Packet
 from evtools.core.samples import Frame, Imu, Triggers
-from evtools.formats.aedat4.flatbuffer import Table
+from evtools.formats.aedat4.flatbuffer import Table, columns
 from evtools.formats.aedat4.header import Stream
 
 MAX_PACKET_BYTES = 2**30
@@ -60,26 +60,23 @@ def _length(prefix: bytes) -> int:
     return length
 
 
-def event_records(table: Table) -> Array:
-    """A packet's events as bytes, for `join_events`."""
-    return table.vector(0, _EVENT_BYTES).view(np.uint8)
+def decode(tables: list[Table], stream: Stream) -> Sequence[Packet]:
+    """The content of successive packets of one stream.
 
-
-def join_events(records: list[Array]) -> Events:
-    joined = np.concatenate(records).view(_EVENT)
-    columns = {name: joined[name].copy() for name in "txy"}
-    return Events.unchecked(**columns, p=to_signs(joined["on"].copy() != 0))
-
-
-def decode_sample(table: Table, stream: Stream) -> Packet:
-    """The content of any packet but one of events."""
+    A packet may hold as little as one sample, so all but frames are joined before decoding.
+    """
+    if stream.kind is Frame:
+        return [_frame(table, stream) for table in tables]
+    if stream.kind is Events:
+        records = np.concatenate([table.vector(0, _EVENT_BYTES) for table in tables]).view(_EVENT)
+        t, x, y, on = (records[name].copy() for name in ("t", "x", "y", "on"))
+        return [Events.unchecked(t=t, x=x, y=y, p=to_signs(on != 0))]
+    rows = [table.rows(0) for table in tables]
     if stream.kind is Triggers:
-        t, kind = table.table_columns(0, ["<i8", "u1"])
-        return Triggers(t, kind, np.zeros_like(kind))
-    if stream.kind is Imu:
-        t, *readings = table.table_columns(0, ["<i8"] + ["<f4"] * 10)
-        return Imu.from_readings(t, np.stack(readings, axis=1))
-    return _frame(table, stream)
+        t, kind = columns(rows, ["<i8", "u1"])
+        return [Triggers(t, kind, np.zeros_like(kind))]
+    t, *readings = columns(rows, ["<i8"] + ["<f4"] * 10)
+    return [Imu.from_readings(t, np.stack(readings, axis=1))]
 
 
 def _frame(table: Table, stream: Stream) -> Frame:
@@ -98,8 +95,8 @@ def _frame(table: Table, stream: Stream) -> Frame:
         full_width, full_height = check_size(stream.size)
         if left + width <= full_width and top + height <= full_height:
             check_cells((full_height, full_width, len(order)))
-            rows, columns = (top, full_height - top - height), (left, full_width - left - width)
-            pixels = np.pad(pixels, (rows, columns, (0, 0)))
+            rows, sides = (top, full_height - top - height), (left, full_width - left - width)
+            pixels = np.pad(pixels, (rows, sides, (0, 0)))
 
     exposure_start, exposure_end = table.scalar(3, "q"), table.scalar(4, "q")
     # Older DV software, which has no exposure field, stamped its cameras' frames mid-exposure.

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +13,11 @@ from evtools.core.parallel import batches, ordered_map
 from evtools.core.reader import Device, Packet, Reader, Request
 from evtools.core.samples import Frame
 from evtools.formats.aedat4 import payloads
+from evtools.formats.aedat4.flatbuffer import Table
 from evtools.formats.aedat4.header import Stream, read_header
 
 _PACKET_HEADER = struct.Struct("<iI")
-_BATCH_BYTES = 2**19
+_BATCH_BYTES = 2**20
 
 
 class _Stored(NamedTuple):
@@ -75,19 +77,19 @@ class Aedat4Reader(Reader):
             note(f"{self.path} is cut short; every whole packet, to byte {position:,}, was read")
 
     def _decode(self, batch: list[_Stored]) -> list[Packet]:
-        decoded: list[Packet] = []
-        # Packets hold as little as a millisecond; joined, they cost less in every later step.
-        records = []
-        for stream, position, payload in batch:
-            try:
-                table = payloads.open_payload(payload, self._header.compression, stream)
-                if stream.kind is Events:
-                    records.append(payloads.event_records(table))
-                else:
-                    decoded.append(payloads.decode_sample(table, stream))
-            except payloads.DAMAGE as error:
-                raise _damaged(position, str(error)) from error
-        return [*decoded, payloads.join_events(records)] if records else decoded
+        tables: dict[Stream, list[Table]] = defaultdict(list)
+        position = batch[0].position
+        try:
+            for stream, position, payload in batch:  # noqa: B007 (the error names it)
+                tables[stream].append(
+                    payloads.open_payload(payload, self._header.compression, stream)
+                )
+            position = batch[0].position
+            return [
+                packet for stream in tables for packet in payloads.decode(tables[stream], stream)
+            ]
+        except payloads.DAMAGE as error:
+            raise _damaged(position, str(error)) from error
 
 
 def _device(streams: dict[type, Stream]) -> Device:
@@ -97,6 +99,6 @@ def _device(streams: dict[type, Stream]) -> Device:
 
 def _damaged(position: int, cause: str) -> InputError:
     return InputError(
-        f"the packet at byte {position:,} is damaged ({cause}). "
+        f"a packet at or soon after byte {position:,} is damaged ({cause}). "
         f"A copy of the first {position:,} bytes reads up to there"
     )
