@@ -156,7 +156,8 @@ def test_an_mp4_is_what_browsers_play(run, tmp_path, style):
     assert data.index(b"moov") < data.index(b"mdat")
     with av.open("r.mp4") as video:
         stream = video.streams.video[0]
-        assert (stream.name, stream.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 50)
+        codec = stream.codec_context
+        assert (codec.name, codec.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 50)
         frames = np.array([f.to_ndarray(format="rgb24") for f in video.decode(stream)], int)
     assert frames.shape == (8, 48, 64, 3)
     colour = [255, 255, 255] if style == "binary" else [0, 255, 0]

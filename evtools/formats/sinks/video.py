@@ -76,10 +76,10 @@ class Mp4Sink(_VideoSink):
         options = {"preset": "ultrafast", "qp": "30", "g": "1"}
         stream = self._container.add_stream("libx264", rate, options)
         self._per_thread = threading.local()
-        # 4:2:0 needs even sides.
-        stream.height, stream.width = (side + side % 2 for side in self.content.shape[-2:])
-        stream.pix_fmt = "yuv420p"
         context = stream.codec_context
+        # 4:2:0 needs even sides.
+        context.height, context.width = (side + side % 2 for side in self.content.shape[-2:])
+        context.pix_fmt = "yuv420p"
         context.colorspace = context.color_primaries = context.color_trc = _BT709
         # Fixed, because x264's output depends on its number of threads.
         context.thread_type, context.thread_count = "FRAME", 4
@@ -139,8 +139,9 @@ class GifSink(_VideoSink):
     def _add_stream(self, rate: Fraction) -> Any:
         # Marking unchanged pixels as transparent only adds detail to pictures of events.
         stream = self._container.add_stream("gif", rate, {"gifflags": "0"})
-        stream.height, stream.width = self.content.shape[-2:]
-        stream.pix_fmt = "pal8"
+        context = stream.codec_context
+        context.height, context.width = self.content.shape[-2:]
+        context.pix_fmt = "pal8"
         return stream
 
     def encode(self, number: int, array: Array) -> av.VideoFrame:
@@ -154,4 +155,4 @@ class GifSink(_VideoSink):
 
 
 def _paletted(indices: Array, palette: Array) -> av.VideoFrame:
-    return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type]
+    return av.VideoFrame.from_ndarray((indices, palette), "pal8")  # type: ignore[arg-type, unused-ignore]
