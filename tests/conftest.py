@@ -47,7 +47,7 @@ def block_bytes(monkeypatch):
     """Sets how much the readers take at a time."""
 
     def set_to(n_bytes):
-        monkeypatch.setattr("evtools.formats.prophesee.header.BLOCK_BYTES", n_bytes)
+        monkeypatch.setattr("evtools.formats.prophesee.words.BLOCK_BYTES", n_bytes)
         monkeypatch.setattr("evtools.formats.aedat4.reader._BATCH_BYTES", n_bytes)
         monkeypatch.setattr("evtools.formats.packed.events._BATCH_ROWS", max(n_bytes // 8, 1))
 

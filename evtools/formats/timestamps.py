@@ -1,6 +1,7 @@
 """Files that list timestamps: text with a time on each row, or a NumPy array."""
 
 import re
+from collections.abc import Collection
 from decimal import Decimal
 from itertools import zip_longest
 from pathlib import Path
@@ -64,18 +65,19 @@ def _from_text(path: Path) -> tuple[list[str], str | None]:
     separator = next((mark for mark in "\t;," if mark in data[-1]), None)
     model = _cells(data[-1], separator)
     header: list[str] = []
+    units: dict[int, str | None] = {}
     values: list[str] = []
     for line_number, line in enumerate(lines, 1):
         cells = _cells(line, separator)
         where = f"line {line_number} ({line!r})"
         if cells and not _is_comment(line) and (values or not _is_heading(cells, model)):
-            values.append(_time_cell(header, cells, where))
+            values.append(_time_cell(cells, units if len(cells) <= len(header) else {}, where))
         elif header and not _is_comment(line) and re.search(r"\d", line):
             # Below a header, a row with a digit in it is mistyped data and not a title.
             raise _no_time(where)
         elif not values:
             header = _updated(header, [" ".join(cells)] if len(model) == 1 else cells)
-    units = _time_columns(header)
+            units = _time_columns(header)
     return values, next(iter(units.values()), None)
 
 
@@ -120,10 +122,9 @@ def _no_time(where: str) -> InputError:
     return InputError(f"{where} has no time. Write plain numbers, with a point for decimals")
 
 
-def _time_cell(header: list[str], cells: list[str], where: str) -> str:
+def _time_cell(cells: list[str], named: Collection[int], where: str) -> str:
     if any(cell in _UNITS for cell in cells):
         raise InputError(f"{where} has a unit. Write plain numbers, and give --time-unit")
-    named = _time_columns(header) if len(cells) <= len(header) else {}
     candidates = [
         cell
         for column, cell in enumerate(cells)

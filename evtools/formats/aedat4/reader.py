@@ -78,18 +78,16 @@ class Aedat4Reader(Reader):
 
     def _decode(self, batch: list[_Stored]) -> list[Packet]:
         tables: dict[Stream, list[Table]] = defaultdict(list)
-        position = batch[0].position
+        for stream, position, payload in batch:
+            try:
+                table = payloads.open_payload(payload, self._header.compression, stream)
+            except payloads.DAMAGE as error:
+                raise _damaged(position, str(error)) from error
+            tables[stream].append(table)
         try:
-            for stream, position, payload in batch:  # noqa: B007 (the error names it)
-                tables[stream].append(
-                    payloads.open_payload(payload, self._header.compression, stream)
-                )
-            position = batch[0].position
-            return [
-                packet for stream in tables for packet in payloads.decode(tables[stream], stream)
-            ]
+            return [each for stream in tables for each in payloads.decode(tables[stream], stream)]
         except payloads.DAMAGE as error:
-            raise _damaged(position, str(error)) from error
+            raise _damaged(batch[0].position, str(error)) from error
 
 
 def _device(streams: dict[type, Stream]) -> Device:

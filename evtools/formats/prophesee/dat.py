@@ -12,7 +12,8 @@ from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.reader import Device, Packet, Reader, Request
 from evtools.core.samples import Triggers
-from evtools.formats.prophesee.header import read_header, word_blocks
+from evtools.formats.prophesee.header import read_header
+from evtools.formats.prophesee.words import word_blocks
 
 _KIND_OF_TYPE: dict[int, type] = {0: Events, 12: Events, 14: Triggers}
 _CLOCK_RANGE = 2**32

@@ -15,6 +15,7 @@ from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.core.reader import Surveyed
 from evtools.core.samples import Triggers
+from evtools.formats.prophesee.words import from_first_time_high
 
 _EVENT_KINDS = (0x0, 0x2)
 _TRIGGER_KINDS = (0xA, 0xB)
@@ -65,14 +66,8 @@ def decode_evt21(blocks: Iterable[Array], legacy: bool) -> Iterator[Surveyed | T
 
 
 def _runs(blocks: Iterable[Array]) -> Iterator[_Run]:
-    high, wrapped_us = None, 0
-    for words in blocks:
-        if high is None:
-            # Words before the first TIME_HIGH have no time.
-            highs = np.flatnonzero(words >> 28 == _TIME_HIGH)
-            if not len(highs):
-                continue
-            words, high = words[highs[0] :], 0
+    high = wrapped_us = 0
+    for words in from_first_time_high(blocks):
         has_triggers, top_high, last_high = _survey(words, high)
         parts = _cut_at_wraps(words, high) if top_high >= _WRAP_FALL else [words]
         for number, part in enumerate(parts):

@@ -17,6 +17,7 @@ from numba import njit
 from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.core.samples import Triggers
+from evtools.formats.prophesee.words import from_first_time_high
 
 _ADDR_Y, _EXPOSURE_ROW, _ADDR_X, _VECT_BASE_X, _VECT_12, _VECT_8, _TIME_LOW = range(7)
 _TIME_HIGH = 0x8
@@ -43,16 +44,9 @@ _FIELD[_TIME_LOW] = _PAYLOAD << _TIME_SHIFT
 
 def decode_evt3(blocks: Iterable[Array]) -> Iterator[Events | Triggers]:
     # The state, the last TIME_HIGH word, and the vector's base x and polarity bit.
-    carried = None
+    carried = np.array([_NO_ROW, _TIME_HIGH << 12, _NO_BASE, 0], np.int64)
     snapshots = trigger_snapshots = np.empty(0, np.int64)
-    for words in blocks:
-        if carried is None:
-            # Words before the first TIME_HIGH have no time.
-            highs = np.flatnonzero(words >> 12 == _TIME_HIGH)
-            if not len(highs):
-                continue
-            words = words[highs[0] :]
-            carried = np.array([_NO_ROW, _TIME_HIGH << 12, _NO_BASE, 0], np.int64)
+    for words in from_first_time_high(blocks):
         if len(trigger_snapshots) < len(words):
             snapshots, trigger_snapshots = (np.empty(n * len(words), np.int64) for n in (12, 1))
         n_events, n_triggers = _scan(words, carried, snapshots, trigger_snapshots)

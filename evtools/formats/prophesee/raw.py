@@ -12,7 +12,8 @@ from evtools.core.reader import Device, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Triggers
 from evtools.formats.prophesee.evt2 import decode_evt2, decode_evt21
 from evtools.formats.prophesee.evt3 import decode_evt3
-from evtools.formats.prophesee.header import Header, parse_integer, read_header, word_blocks
+from evtools.formats.prophesee.header import Header, parse_integer, read_header
+from evtools.formats.prophesee.words import word_blocks
 
 _ENCODING_OF_VERSION = {"2.0": "evt2", "2.1": "evt21", "3.0": "evt3"}
 # What a header means when it names only its system_ID.

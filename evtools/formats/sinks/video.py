@@ -92,9 +92,10 @@ class Mp4Sink(_VideoSink):
         if array.ndim == 2:
             return _grey_as_yuv(array)
         # A reformatter is slow to set up, and serves one thread.
-        reformatter = vars(self._per_thread).setdefault("reformatter", VideoReformatter())
+        if not hasattr(self._per_thread, "reformatter"):
+            self._per_thread.reformatter = VideoReformatter()
         frame = av.VideoFrame.from_ndarray(array.transpose(1, 2, 0), "gbrp")
-        return reformatter.reformat(
+        return self._per_thread.reformatter.reformat(
             frame, format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
         )
 
