@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from evtools.ops.representations import EventImage, StackedHistogram, VoxelGrid
     from evtools.ops.voxels import stacked_histogram, voxel_grid
     from evtools.ops.windows import Windows
+    from evtools.tasks.convert import convert
     from evtools.tasks.demo import demo
     from evtools.tasks.info import info
     from evtools.tasks.opening import open_recording as open
@@ -45,6 +46,7 @@ else:
         "ops.representations": "EventImage StackedHistogram VoxelGrid",
         "ops.voxels": "stacked_histogram voxel_grid",
         "ops.windows": "Windows",
+        "tasks.convert": "convert",
         "tasks.demo": "demo",
         "tasks.info": "info",
         "tasks.opening": "open",

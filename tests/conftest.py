@@ -9,7 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from evtools.cli.main import main
-from tests import builders
+from tests.builders.aedat4 import write_davis
+from tests.builders.common import random_events
+from tests.builders.prophesee import write_evt3
 
 
 @pytest.fixture
@@ -27,18 +29,18 @@ def run(tmp_path, monkeypatch):
 
 @pytest.fixture
 def events():
-    return builders.random_events()
+    return random_events()
 
 
 @pytest.fixture
 def raw(tmp_path, events):
-    return builders.write_evt3(tmp_path / "in.raw", events)
+    return write_evt3(tmp_path / "in.raw", events)
 
 
 @pytest.fixture
 def davis(tmp_path):
     """An AEDAT 4 file with the same events as `events`."""
-    builders.write_davis(tmp_path / "davis.aedat4")
+    write_davis(tmp_path / "davis.aedat4")
     return tmp_path / "davis.aedat4"
 
 
@@ -47,7 +49,7 @@ def block_bytes(monkeypatch):
     """Sets how much the readers take at a time."""
 
     def set_to(n_bytes):
-        monkeypatch.setattr("evtools.formats.prophesee.words.BLOCK_BYTES", n_bytes)
+        monkeypatch.setattr("evtools.formats.blocks.BLOCK_BYTES", n_bytes)
         monkeypatch.setattr("evtools.formats.aedat4.reader._BATCH_BYTES", n_bytes)
         monkeypatch.setattr("evtools.formats.packed.events._BATCH_ROWS", max(n_bytes // 8, 1))
 

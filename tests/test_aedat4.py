@@ -4,8 +4,8 @@ import pytest
 
 import evtools
 from evtools import InputError, Note
-from tests import builders
-from tests.builders import events_packet, frame_packet, write_aedat4_packets
+from tests.builders.aedat4 import events_packet, frame_packet, write_aedat4_packets, write_davis
+from tests.builders.common import random_events
 
 GREY = np.arange(48 * 64, dtype=np.uint8).reshape(48, 64)
 
@@ -19,7 +19,7 @@ def only_frame(path, packet, camera="a"):
 
 @pytest.mark.parametrize("compression", [0, 1, 3])
 def test_every_stream(tmp_path, compression):
-    events = builders.write_davis(tmp_path / "a", compression)
+    events = write_davis(tmp_path / "a", compression)
     recording = evtools.open(tmp_path / "a")
     assert recording.read() == events
     frames = [(f.t, f.exposure_us, f.pixels.shape, f.pixels.max()) for f in recording.frames()]
@@ -68,11 +68,11 @@ def test_frame_time(tmp_path, camera, fields, t):
 
 
 def test_stereo_is_two_devices_with_their_own_frames(tmp_path):
-    left, right = builders.random_events(1), builders.random_events(2)
+    left, right = random_events(1), random_events(2)
     streams = {0: ("FRME", "right"), 1: ("EVTS", "left"), 3: ("EVTS", "right"), 4: ("POSE", "left")}
     packets = [(3, events_packet(right)), (4, b"?"), (0, frame_packet(9, GREY))]
     path = write_aedat4_packets(tmp_path / "a", streams, [*packets, (1, events_packet(left))])
-    with pytest.warns(Note, match=r"not packed.*stream 4 \(POSE\)"):
+    with pytest.warns(Note, match=r"not copied.*stream 4 \(POSE\)"):
         evtools.pack(path, tmp_path / "a.h5")
     for file in path, tmp_path / "a.h5":
         for device, events, frame_times in (0, left, []), (1, right, [9]):

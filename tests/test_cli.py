@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from evtools.cli.main import COMMANDS
-from tests import builders
+from tests.builders.prophesee import write_dat, write_evt3
 
 EVTOOLS = [sys.executable, "-m", "evtools"]
 WRITING = [("pack", "out.h5"), ("voxelize", "out.h5"), ("render", "out.gif"), ("render", "out/")]
@@ -46,7 +46,7 @@ def test_info(run, davis, events):
 
 
 def test_a_guessed_size_is_said_unless_quiet(run, tmp_path, events):
-    path = builders.write_dat(tmp_path / "a.dat", events, size=None)
+    path = write_dat(tmp_path / "a.dat", events, size=None)
     result = run("voxelize", path, "-o", "a.h5")
     assert re.fullmatch(r"Note: .*extent, 64x48.*--size.*\n", result.stderr) and not result.stdout
     assert run("voxelize", path, "-o", "b.h5", "--quiet").output == ""
@@ -71,10 +71,10 @@ def test_bad_input_is_one_message_and_no_file(run, events, command, output, name
     Path("text.raw").write_text("% a comment\nhello")
     Path("folder").mkdir()
     h5py.File("other.h5", "w").close()
-    builders.write_evt3(Path("header.raw"), events[:0])
-    builders.write_evt3(Path("huge.raw"), events[:5], (10**6, 10**6))
+    write_evt3(Path("header.raw"), events[:0])
+    write_evt3(Path("huge.raw"), events[:5], (10**6, 10**6))
     events.x[-1] = 64
-    builders.write_evt3(Path("outside.raw"), events)
+    write_evt3(Path("outside.raw"), events)
     before = files()
     result = run(command, name, "-o", output, status=1)
     assert re.fullmatch(f"Error: {name}: .*{message}.*\n", result.stderr)

@@ -5,7 +5,7 @@ import pytest
 
 import evtools
 from evtools import InputError
-from tests.builders import SIZE, random_events
+from tests.builders.common import SIZE, random_events
 from tests.reference import marked, rows
 
 

@@ -10,8 +10,10 @@ import pytest
 from PIL import Image, ImageSequence
 
 import evtools
-from tests import builders, reference
-from tests.builders import SIZE
+from tests import reference
+from tests.builders.common import SIZE, random_events
+from tests.builders.packed import write_multispectral
+from tests.builders.prophesee import write_dat, write_evt2
 
 
 def load(path):
@@ -28,9 +30,9 @@ def in_50_ms(events):
 @pytest.mark.parametrize("output", ["v.h5", "v.npy"])
 @pytest.mark.parametrize("size", [SIZE, (346, 260)], ids=["whole", "by channel"])
 def test_voxels_with_empty_windows_inside(run, tmp_path, output, size):
-    events = builders.random_events(size=size)
+    events = random_events(size=size)
     events.t[1000:] += 200_000
-    result = run("voxelize", builders.write_evt2(tmp_path / "a", events, size), "-o", output)
+    result = run("voxelize", write_evt2(tmp_path / "a", events, size), "-o", output)
     assert result.output == ""
     expected = [reference.equation_8(part, size, 10) for part in in_50_ms(events)]
     assert not np.any(expected[5])
@@ -101,7 +103,7 @@ def test_trailing_empty_windows_are_kept(run, raw):
 
 
 def test_bands_stack_in_the_order_asked_for(run):
-    bands = builders.write_multispectral(Path("a.h5"))
+    bands = write_multispectral(Path("a.h5"))
     parts = [bands[n][(bands[n].t >= 50_000) & (bands[n].t <= 100_000)] for n in (10, 2)]
     for command, output in ("voxelize", "v.h5"), ("render", "r.h5"):
         run(command, "a.h5", "-o", output, "--at", "frames", "--bands", "blue,2")
@@ -111,7 +113,7 @@ def test_bands_stack_in_the_order_asked_for(run):
 
 
 def test_pictures_of_bands_are_in_false_colour(run):
-    builders.write_multispectral(Path("a.h5"))
+    write_multispectral(Path("a.h5"))
     run("render", "a.h5", "-o", "r.npy")
     run("render", "a.h5", "-o", "frames/")
     red_650, infrared_850, blue_450 = np.load("r.npy")[0]
@@ -150,7 +152,7 @@ def test_a_colour_gif_keeps_event_colours_and_greys(run, davis):
 def test_an_mp4_is_what_browsers_play(run, tmp_path, style):
     # An odd size, with a solid block of ON events in each of 8 windows.
     t, y, x = np.mgrid[0:160_000:20_000, 8:24, 16:32].reshape(3, -1)
-    path = builders.write_dat(tmp_path / "a", evtools.Events(t, x, y, 0 * t + 1), (63, 47))
+    path = write_dat(tmp_path / "a", evtools.Events(t, x, y, 0 * t + 1), (63, 47))
     run("render", path, "-o", "r.mp4", "--style", style, "--duration", "20ms")
     data = Path("r.mp4").read_bytes()
     assert data.index(b"moov") < data.index(b"mdat")

@@ -8,8 +8,10 @@ import pytest
 import evtools
 from evtools import Events, InputError, LimitError, Note
 from evtools.formats.hdf5_chunks import ChunkReader
-from tests import builders
-from tests.builders import SIZE, WRITERS, random_events, write_ms_evs
+from tests.builders import WRITERS
+from tests.builders.common import SIZE, random_events
+from tests.builders.packed import write_ms_evs, write_multispectral
+from tests.builders.prophesee import write_dat
 
 UNIX_US = 1_700_000_000_000_000
 
@@ -102,7 +104,7 @@ def test_the_authors_files_in_any_compression(tmp_path, events, options):
 
 def test_bands_frames_labels_and_devices(tmp_path):
     theirs, ours = tmp_path / "theirs.h5", tmp_path / "ours.h5"
-    bands = builders.write_multispectral(theirs)
+    bands = write_multispectral(theirs)
     evtools.pack(theirs, ours)
     assert [content(ours, n) for n in (0, 1)] == [content(theirs, n) for n in (0, 1)]
     assert evtools.open(ours, bands=["ir"]).read() == bands[2]
@@ -128,7 +130,7 @@ def test_merged_bands_do_not_depend_on_the_chunks(tmp_path, block_bytes):
 
 def test_several_sources_share_one_time_range(tmp_path, davis, events):
     other = random_events(5, start=90_000)
-    sources = [davis, builders.write_dat(tmp_path / "b.dat", other)]
+    sources = [davis, write_dat(tmp_path / "b.dat", other)]
     evtools.pack(sources, tmp_path / "a.h5", start="100ms", end="@250ms")
     for device, source in enumerate([events, other]):
         inside = (source.t >= events.t[0] + 100_000) & (source.t < 250_000)
@@ -138,7 +140,7 @@ def test_several_sources_share_one_time_range(tmp_path, davis, events):
 
 
 def test_clocks_that_do_not_overlap_are_noted(tmp_path, raw):
-    later = builders.write_dat(tmp_path / "b.dat", random_events(start=10**8))
+    later = write_dat(tmp_path / "b.dat", random_events(start=10**8))
     with pytest.warns(Note, match="do not overlap"):
         evtools.pack([raw, later], tmp_path / "a.h5")
     with pytest.raises(InputError, match=r"b\.dat: has no events or frames between"):
@@ -193,7 +195,7 @@ def test_what_is_not_carried_over_is_named(tmp_path, events):
     with h5py.File(write_ms_evs(tmp_path / "a.h5", events), "a") as file:
         file["device0/flow"] = [1]
         file["device0"].attrs["subject"] = 7
-    with pytest.warns(Note, match="not packed.*: device0/flow, attribute subject of /device0$"):
+    with pytest.warns(Note, match="not copied.*: device0/flow, attribute subject of /device0$"):
         evtools.pack(tmp_path / "a.h5", tmp_path / "b.h5")
 
 
@@ -237,6 +239,6 @@ def test_a_closed_file_is_an_error_and_not_an_empty_result(tmp_path, events):
 def test_version_1_keeps_opening(tmp_path, davis):
     """The stored file is never written again: it stands for users' files of that version."""
     stored = Path(__file__).parent / "data/packed_v1.h5"
-    builders.write_multispectral(bands := tmp_path / "bands.h5")
+    write_multispectral(bands := tmp_path / "bands.h5")
     expected = [content(davis), content(bands), content(bands, 1)]
     assert [content(stored, device) for device in range(3)] == expected

@@ -4,7 +4,7 @@ import pytest
 import evtools
 from evtools import Events, InputError, LimitError
 from tests import reference
-from tests.builders import evt2_words, evt3_words, write_dat, write_dat_records, write_raw
+from tests.builders.prophesee import evt2_words, evt3_words, write_dat, write_dat_records, write_raw
 
 ONE = Events(t=[70], x=[5], y=[6], p=[1])
 EVT2, EVT3 = list(evt2_words(ONE)), list(evt3_words(ONE))

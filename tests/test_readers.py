@@ -8,7 +8,9 @@ import pytest
 import evtools
 from evtools import Events, InputError, Note
 from evtools.formats.registry import FORMATS
-from tests.builders import SIZE, WRITERS, random_events, write_dat, write_evt3
+from tests.builders import WRITERS
+from tests.builders.common import SIZE, random_events
+from tests.builders.prophesee import write_dat, write_evt3
 
 each_format = pytest.mark.parametrize("name", WRITERS)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evtools import Events, InputError, LimitError, SettingsError, stacked_histogram, voxel_grid
-from tests.builders import SIZE, random_events
+from tests.builders.common import SIZE, random_events
 from tests.reference import equation_8, rows
 
 

@@ -7,7 +7,10 @@ import evtools
 from evtools import InputError, LimitError, Note, SettingsError, Windows
 from evtools.core.columns import rebatch
 from evtools.ops.windows import cut
-from tests import builders, reference
+from tests import reference
+from tests.builders.common import random_events
+from tests.builders.packed import write_multispectral
+from tests.builders.prophesee import write_dat
 
 
 def windows_of(path, **settings):
@@ -18,7 +21,7 @@ def windows_of(path, **settings):
 def test_every_kind_equals_its_definition_in_any_chunks(seed):
     random = np.random.default_rng(seed)
     # Few distinct times, so that many events sit on the windows' edges; and a gap.
-    events = builders.random_events(seed, n=int(random.integers(1, 200)), start=-20, span=60)
+    events = random_events(seed, n=int(random.integers(1, 200)), start=-20, span=60)
     events.t[len(events) // 2 :] += 40
     length, stride = random.integers(1, 30, 2).tolist()
     settings = {"count": length} if seed % 2 else {"duration": length}
@@ -61,7 +64,7 @@ def test_at_frames_triggers_and_labels(tmp_path, davis, events):
     assert anchors(davis, "triggers:rising") == [70_000, 170_000]
     with pytest.warns(Note, match="every trigger .rising, falling"):
         assert anchors(davis, "triggers") == [70_000, 90_000, 170_000]
-    builders.write_multispectral(tmp_path / "a.h5")
+    write_multispectral(tmp_path / "a.h5")
     assert anchors(tmp_path / "a.h5", "labels") == [100_000, 300_000]
 
 
@@ -74,7 +77,7 @@ def test_times_that_all_miss_the_recording(raw, at, count):
 
 def test_times_in_a_pause_give_empty_windows(tmp_path, events):
     events.t[1000:] += 5_000_000
-    (window,) = windows_of(builders.write_dat(tmp_path / "a", events), at=[3_000_000])
+    (window,) = windows_of(write_dat(tmp_path / "a", events), at=[3_000_000])
     assert len(window.events) == 0
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from evtools.core.choices import Anchor
+from evtools.core.choices import Anchor, TargetName, TimeUnit
 from evtools.core.errors import SettingsError
 from evtools.core.limits import MAX_WINDOWS
 from evtools.core.units import parse_duration, parse_size
@@ -31,6 +31,15 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]
 def _position(text: str) -> str:
     parse_duration(text.removeprefix("@"))
     return text
+
+
+def _duration(text: str) -> str:
+    parse_duration(text)
+    return text
+
+
+def _segment(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def _remember_quiet(ctx: click.Context, param: click.Parameter, quiet: bool) -> None:
@@ -64,6 +73,17 @@ def output(kinds: str) -> Decorator:
     return click.option("-o", "--output", required=True, metavar="OUT", help=kinds)
 
 
+# Named as the keywords of `evtools.convert`.
+recording_output = _together(
+    output("A .h5, .raw, .dat, .aedat4, .csv, .npz or .parquet file, or - for a pipe."),
+    click.option(
+        "--to",
+        type=click.Choice(get_args(TargetName)),
+        help="The format.  [default: by extension; .h5 is packed, .raw is evt3 and - is arrow]",
+    ),
+    click.option("--zero-time", is_flag=True, help="Shift all times to put the first event at 0."),
+)
+
 # Named as the keywords of `evtools.open`, so that commands pass them straight on.
 selection = _together(
     click.option(
@@ -86,6 +106,28 @@ selection = _together(
     ),
     click.option(
         "--drop-outside", is_flag=True, help="Leave out events outside the sensor; do not stop."
+    ),
+    click.option(
+        "--columns",
+        metavar="LIST",
+        help="The order of columns in text or an array, such as x,y,p,t; _ skips one.",
+    ),
+    click.option(
+        "--time-unit",
+        type=click.Choice(get_args(TimeUnit)),
+        help="The unit of times in text or arrays.  [default: the header's, or else s for "
+        "decimals and us for integers]",
+    ),
+    click.option(
+        "--segment",
+        type=_Parsed("N|join", _segment),
+        metavar="N|join",
+        help="Where the clock resets: read one segment, from 0, or join them on one clock.",
+    ),
+    click.option(
+        "--max-disorder",
+        type=_Parsed("duration", _duration),
+        help="Sort events that step back by up to this.  [default: 10ms; 100ms in HDF5]",
     ),
     click.option("--threads", type=int, metavar="N", help="[default: one a core, up to 6]"),
 )
@@ -115,9 +157,9 @@ windows = _together(
         help="Where in its window an --at timestamp lies.",
     ),
     click.option(
-        "--time-unit",
-        type=click.Choice(["s", "ms", "us", "ns"]),
-        help="The unit in an --at file.  [default: s for decimals, us for integers]",
+        "--at-unit",
+        type=click.Choice(get_args(TimeUnit)),
+        help="The unit in an --at file.  [default: as --time-unit]",
     ),
     click.option(
         "--max-windows",
@@ -132,8 +174,12 @@ windows = _together(
 
 def take_windows(options: dict[str, Any]) -> "Windows":
     """Remove the window options from a command's keywords, and bundle them."""
-    from dataclasses import fields
+    from dataclasses import fields, replace
 
     from evtools.ops.windows import Windows
+    from evtools.tasks.windowing import timestamp_file
 
-    return Windows(**{field.name: options.pop(field.name) for field in fields(Windows)})
+    names = {field.name for field in fields(Windows)} - {"time_unit"}
+    windows = Windows(**{name: options.pop(name) for name in names})
+    unit = options.pop("at_unit") or (options["time_unit"] if timestamp_file(windows) else None)
+    return replace(windows, time_unit=unit)

@@ -7,6 +7,10 @@ from evtools.core.errors import SettingsError
 Anchor = Literal["end", "center", "start"]
 Scaling = Literal["events", "window", "tonic"]
 StyleName = Literal["binary", "polarity", "count", "time-surface", "overlay"]
+TargetName = Literal[
+    "packed", "dsec", "evt3", "evt2", "dat", "aedat4", "csv", "npz", "parquet", "arrow"
+]
+TimeUnit = Literal["s", "ms", "us", "ns"]
 VoxelType = Literal["float32", "float16"]
 
 

@@ -38,6 +38,9 @@ class Columns:
         """The columns by name, without the optional ones that are absent."""
         return {name: column for name, column in vars(self).items() if column is not None}
 
+    def shifted(self, by_us: int) -> Self:
+        return self.unchecked(**self.columns() | {"t": self.t + by_us})
+
     def __len__(self) -> int:
         return len(self.t)
 

@@ -2,61 +2,110 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from evtools.core.errors import InputError
+from evtools.core.columns import Array
 from evtools.core.events import Events
-from evtools.core.limits import FOREVER_US
 from evtools.core.reader import Packet, Surveyed
-from evtools.core.units import format_seconds
 
 # Bounds memory when the clock stands still, so that no chunk ever grows old.
 _MAX_HELD_EVENTS = 2**23
+# In a sparse stream even neighbours are far apart in time, so passing a few is jitter too.
+_NEIGHBOURS = 4
+_NEIGHBOUR_US = 1_000_000
+_NEVER_US = -(2**62)
+
+
+class Reset(NamedTuple):
+    """The clock stepped back too far for jitter. It follows every event from before the step."""
+
+    before_us: int
+    after_us: int
+
+
+@dataclass
+class Disorder:
+    """The events that were sorted into place."""
+
+    n_events: int = 0
+    first_us: int = 0
+    longest_us: int = 0
 
 
 def in_time_order(
-    packets: Iterator[Packet | Surveyed], max_disorder_us: int, end_us: int = FOREVER_US
-) -> Iterator[Packet]:
-    """Sort events that step back by at most `max_disorder_us`; other packets pass through.
-
-    Ties keep their file order. A longer step back is an error, which comes after all the
-    events before it, and not at all if they reach `end_us`.
-    """
-    held: deque[Events] = deque()
-    n_held = 0
-    released_us = int(np.iinfo(np.int64).min)
+    packets: Iterator[Packet | Surveyed], max_disorder_us: int, disorder: Disorder | None = None
+) -> Iterator[Packet | Reset]:
+    """Sort events that step back by jitter; ties keep their file order. Other packets pass."""
+    disorder = disorder or Disorder()
+    sorter = _Sorter(max_disorder_us, disorder)
     for packet in packets:
         if not isinstance(packet, Surveyed):
             yield packet
             continue
-        events, t = packet.events, packet.events.t
+        events, in_order = packet.events, packet.in_order
+        while (n_taken := sorter.take(events, in_order)) < len(events):
+            yield from sorter.held
+            yield Reset(int(sorter.peaks[-1]), int(events.t[n_taken]))
+            sorter, events = _Sorter(max_disorder_us, disorder), events[n_taken:]
+        yield from sorter.settled()
+    yield from sorter.held
+
+
+class _Sorter:
+    """Holds sorted chunks for as long as a late event may still belong in them."""
+
+    def __init__(self, max_disorder_us: int, disorder: Disorder) -> None:
+        self._max_disorder_us = max_disorder_us
+        self._disorder = disorder
+        self._released_us = _NEVER_US
+        self._n_held = 0
+        self.held: deque[Events] = deque()
+        self.peaks = np.full(_NEIGHBOURS + 1, _NEVER_US)
+        """The highest time so far, as of each of the last few events."""
+
+    def take(self, events: Events, in_order: bool) -> int:
+        """Hold the events up to the first reset, and return their number."""
+        t = events.t
         if not len(t):
-            continue
-        newest_us = int(held[-1].t[-1]) if held else released_us
-        if t[0] >= newest_us and packet.in_order:
-            held.append(events)
+            return 0
+        if in_order and t[0] >= self.peaks[-1]:
+            self.held.append(events)
+            peaks = t[-len(self.peaks) :]
         else:
-            peak = np.maximum(np.maximum.accumulate(t), newest_us)
-            broken = np.flatnonzero((t < peak - max_disorder_us) | (t < released_us))
-            _merge_into(held, events[: broken[0]] if len(broken) else events)
-            if len(broken):
-                yield from held
-                before_us = int(peak[broken[0]])
-                if before_us + 1 >= end_us:
-                    return
-                before, after = format_seconds(before_us), format_seconds(t[broken[0]])
-                raise InputError(
-                    f"the clock jumps back from {before} to {after}, as after a camera reset. "
-                    f"Read the part before the jump with --end @{format_seconds(before_us + 1)}"
-                )
-        n_held += len(t)
-        settled_us = int(held[-1].t[-1]) - max_disorder_us
-        while held and (held[0].t[-1] <= settled_us or n_held - len(held[0]) > _MAX_HELD_EVENTS):
-            released_us = int(held[0].t[-1])
-            n_held -= len(held[0])
+            peaks = np.maximum.accumulate(np.concatenate([self.peaks, t]))
+            earliest = self._earliest_us(peaks[: len(t)], peaks[len(self.peaks) :])
+            if (broken := t < np.maximum(earliest, self._released_us)).any():
+                events = events[: broken.argmax()]
+            peaks = peaks[len(self.peaks) :][: len(events)]
+            self._count(events.t, peaks)
+            _merge_into(self.held, events)
+        self.peaks = np.concatenate([self.peaks, peaks[-len(self.peaks) :]])[-len(self.peaks) :]
+        self._n_held += len(events)
+        return len(events)
+
+    def settled(self) -> Iterator[Events]:
+        settled_us = self._earliest_us(self.peaks[0], self.peaks[-1])
+        held = self.held
+        while held and (
+            held[0].t[-1] <= settled_us or self._n_held - len(held[0]) > _MAX_HELD_EVENTS
+        ):
+            self._released_us = int(held[0].t[-1])
+            self._n_held -= len(held[0])
             yield held.popleft()
-    yield from held
+
+    def _earliest_us(self, neighbour_peak: Array, peak: Array) -> Array:
+        among_neighbours = np.maximum(neighbour_peak, peak - _NEIGHBOUR_US)
+        return np.minimum(peak - self._max_disorder_us, among_neighbours)
+
+    def _count(self, t: Array, peaks: Array) -> None:
+        if len(late := np.flatnonzero(t < peaks)):
+            found = self._disorder
+            found.first_us = found.first_us if found.n_events else int(t[late[0]])
+            found.n_events += len(late)
+            found.longest_us = max(found.longest_us, int((peaks[late] - t[late]).max()))
 
 
 def _merge_into(held: deque[Events], events: Events) -> None:

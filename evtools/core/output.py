@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from evtools.core.errors import OutputError
 
@@ -42,6 +44,19 @@ def publishing(
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise OutputError(f"{output}: cannot be written: {cause}") from error
+
+
+@contextmanager
+def opened_output(
+    output: str | os.PathLike[str], *, force: bool, inputs: Iterable[Path]
+) -> Iterator[BinaryIO]:
+    """A file that is published if the block ends well, or standard output for `-`."""
+    if os.fspath(output) != "-":
+        with publishing(Path(output), force=force, inputs=inputs) as path, path.open("wb") as file:
+            yield file
+        return
+    yield sys.stdout.buffer
+    sys.stdout.buffer.flush()
 
 
 def _check_replaceable(output: Path, force: bool, owns: Callable[[str], bool] | None) -> None:

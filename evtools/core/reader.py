@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, Size
 from evtools.core.samples import Boxes, Frame, Imu, Triggers
+from evtools.core.source import Source
 
 Packet = Events | Frame | Triggers | Imu | Boxes
 ALL_KINDS: tuple[type, ...] = (Events, Frame, Triggers, Imu, Boxes)
@@ -51,11 +51,22 @@ class Device:
 
 
 @dataclass(frozen=True)
+class Hints:
+    """What the user said of a file, for the formats that leave it open."""
+
+    size: Size | None = None
+    columns: tuple[str, ...] | None = None
+    time_unit: str | None = None
+
+
+@dataclass(frozen=True)
 class Request:
     """One pass over a file.
 
     A reader may use `kinds` and the times to save work, and may give more than they ask for.
-    It calls `advance` with the fraction of the pass that is done.
+    It calls `advance` with the fraction of the pass that is done, and `damage` with words that
+    follow the file's name ("is cut short after byte 80") for damage that it reads up to or past.
+    `last` goes to `Source.open`.
     """
 
     device: int
@@ -65,6 +76,8 @@ class Request:
     end_us: int = FOREVER_US
     threads: int = 1
     advance: Callable[[float], None] = lambda fraction: None
+    damage: Callable[[str], None] = lambda words: None
+    last: bool = False
 
 
 class Reader(ABC):
@@ -74,9 +87,12 @@ class Reader(ABC):
     devices: Sequence[Device]
     max_disorder_us = 10_000
     """How far back an event may step and still count as jitter, not as a broken clock."""
+    clock_range_us: int | None = None
+    """The period of the stored clock, whose rollovers the reader unwraps."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, source: Source, hints: Hints) -> None:
+        self.source = source
+        self.path = source.path
 
     @abstractmethod
     def packets(self, request: Request) -> Iterator[Packet | Surveyed]:

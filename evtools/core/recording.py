@@ -1,8 +1,8 @@
 """One camera's view of an open file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -13,13 +13,15 @@ from evtools.core.columns import Array, Table, rebatch
 from evtools.core.errors import EvtoolsError, InputError, SettingsError, note
 from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, Size, check_positive, check_size, check_time_range, fits
-from evtools.core.ordering import in_time_order, merge_bands
+from evtools.core.ordering import Disorder, Reset, in_time_order, merge_bands
 from evtools.core.reader import ALL_KINDS, Band, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Boxes, Frame, Imu, Triggers
-from evtools.core.units import parse_duration
+from evtools.core.segments import SegmentChoice, across_resets, until_reset
+from evtools.core.units import format_seconds, parse_duration
 
 Advance = Callable[[float], None]
 Kind = TypeVar("Kind")
+_NOTED_DAMAGE = 3
 
 
 @contextmanager
@@ -38,6 +40,16 @@ def printable(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
+@dataclass
+class Faults:
+    """What a pass met and went on from."""
+
+    damage: list[str] = field(default_factory=list)
+    disorder: Disorder = field(default_factory=Disorder)
+    resets: list[Reset] = field(default_factory=list)
+    n_outside: int = 0
+
+
 @dataclass(frozen=True)
 class Recording:
     """The events, frames and other samples of one device, read as streams.
@@ -54,6 +66,11 @@ class Recording:
     end_us: int = FOREVER_US
     drop_outside: bool = False
     threads: int = 1
+    segment: SegmentChoice | None = None
+    max_disorder_us: int | None = None
+    keeps_stream: bool = False
+    faults: Faults | None = None
+    """If given, passes over events report here, and not in notes."""
 
     def __enter__(self) -> Self:
         return self
@@ -63,6 +80,7 @@ class Recording:
 
     def close(self) -> None:
         self.reader.close()
+        self.reader.source.close()
 
     @property
     def path(self) -> Path:
@@ -95,14 +113,24 @@ class Recording:
         return (self.start_us, self.end_us) != (-FOREVER_US, FOREVER_US)
 
     @cached_property
-    def size(self) -> Size:
-        """(width, height): as stated, or else the extent of all events, found by a scan."""
-        if self.stated_size:
-            return self.stated_size
+    def extent(self) -> Size:
+        """The smallest sensor that holds all of the device's events, found by a scan."""
         width = height = 0
         with reading(self.path):
-            for packet in self._unchecked(self.reader.devices[self.device].bands):
-                width, height = map(max, (width, height), packet.extent)
+            for band in self.reader.devices[self.device].bands or (None,):
+                for packet in self._wanted(
+                    Request(self.device, (Events,), band, threads=self.threads)
+                ):
+                    width, height = map(max, (width, height), cast(Surveyed, packet).extent)
+        return width, height
+
+    @cached_property
+    def size(self) -> Size:
+        """(width, height): as stated, or else the extent."""
+        if self.stated_size:
+            return self.stated_size
+        width, height = self.extent
+        with reading(self.path):
             if not width:
                 raise InputError("holds no events and states no sensor size")
             size = check_size((width, height))
@@ -111,6 +139,10 @@ class Recording:
             "Give --size WxH to set it"
         )
         return size
+
+    def rereadable(self) -> Self:
+        """A view that keeps what it reads of a pipe in a temporary file, for further passes."""
+        return replace(self, keeps_stream=True)
 
     def between(self, start_us: int | None = None, end_us: int | None = None) -> Self:
         """A view of a time range. Packed files seek to it; others are read from their start."""
@@ -127,23 +159,28 @@ class Recording:
         if str(position).startswith("@"):
             return parse_duration(position[1:])
         offset_us = parse_duration(position)
-        with reading(self.path):
-            firsts = []
-            for band in self.reader.devices[self.device].bands or (None,):
-                stream = replace(self, threads=1)._unchecked([band])
-                opening = next(in_time_order(stream, self.reader.max_disorder_us), None)
-                firsts += [opening.t[0]] if isinstance(opening, Events) else []
-            return int(min(firsts or self.reader.frame_times(self.device), default=0)) + offset_us
+        every_band = self.reader.devices[self.device].bands
+        whole = replace(self, bands=every_band, start_us=-FOREVER_US, end_us=FOREVER_US)
+        return whole.first_time() + offset_us
+
+    def first_time(self) -> int:
+        """The time of the first event, or else of the first frame, or else 0."""
+        view = replace(self, threads=1, keeps_stream=True, faults=Faults())
+        firsts = []
+        for band in self.bands or (None,):
+            opening = next(view._pass((Events,), band, None, on_sensor=False), None)
+            firsts += [opening.t[0]] if isinstance(opening, Events) else []
+        return int(min(firsts or self.frame_times(), default=0))
 
     def events(
         self, chunk_size: int | None = None, advance: Advance | None = None
     ) -> Iterator[Events]:
         """The events in time order, in chunks that are never empty and are yours to keep."""
         if len(self.bands) > 1:
-            first = self.bands[0]
+            first, view = self.bands[0], self.rereadable()
             chunks = merge_bands(
                 {
-                    band.channel: self._only(Events, band, advance if band is first else None)
+                    band.channel: view._only(Events, band, advance if band is first else None)
                     for band in self.bands
                 }
             )
@@ -161,6 +198,8 @@ class Recording:
         return self._only(Frame)
 
     def frame_times(self) -> Array:
+        if self.segment is not None:
+            return np.array([frame.t for frame in self.frames()], np.int64)
         with reading(self.path):
             times = self.reader.frame_times(self.device)
         return times[self.covers(times)]
@@ -174,29 +213,34 @@ class Recording:
     def boxes(self) -> Boxes:
         return _joined(list(self._only(Boxes)), Boxes.empty())
 
-    def packets(self, advance: Advance | None = None) -> Iterator[tuple[Band | None, Packet]]:
-        """Everything, in as few passes as can be, each packet with the band of its pass."""
-        first, *other_bands = self.bands or (None,)
-        # Only a pass over one kind can stop early, since files interleave kinds loosely.
-        together = ALL_KINDS if self.end_us == FOREVER_US else (Events,)
-        passes = [(together, first), *(((Events,), band) for band in other_bands)]
-        for number, (kinds, band) in enumerate(passes):
+    def packets(
+        self, advance: Advance | None = None, merged: bool = False
+    ) -> Iterator[tuple[Band | None, Packet]]:
+        """Everything, in as few passes as can be, each packet with the band of its pass.
+
+        With `merged`, several bands come as one stream of events, as from `events`.
+        """
+        others = tuple(kind for kind in ALL_KINDS if kind is not Events)
+        if merged and len(self.bands) > 1:
+            yield from ((None, events) for events in self.events(advance=advance))
+            yield from ((None, packet) for packet in self._pass(others, self.bands[0], None))
+            return
+        bands = self.bands or (None,)
+        for number, band in enumerate(bands):
 
             def advance_pass(fraction: float, done: int = number) -> None:
                 if advance:
-                    advance((done + fraction) / len(passes))
+                    advance((done + fraction) / len(bands))
 
-            for packet in self._pass(kinds, band, advance_pass):
-                yield band, packet
-        for kind in ALL_KINDS:
-            if kind not in together:
-                yield from ((None, packet) for packet in self._pass((kind,), None, None))
-
-    def _unchecked(self, bands: Sequence[Band | None]) -> Iterator[Surveyed]:
-        """All of these bands' events in file order, whatever the range and the size."""
-        for band in bands or (None,):
-            request = Request(self.device, (Events,), band, threads=self.threads)
-            yield from (each for each in self._wanted(request) if isinstance(each, Surveyed))
+            # Only a pass over one kind can stop early, since files interleave kinds loosely.
+            apart = self.end_us != FOREVER_US
+            view = self if band is bands[-1] and not apart else self.rereadable()
+            for packet in view._pass(
+                (Events,) if apart or number else ALL_KINDS, band, advance_pass
+            ):
+                yield None if merged else band, packet
+        for kind in others if apart else ():
+            yield from ((None, packet) for packet in self._pass((kind,), bands[0], None))
 
     def _wanted(self, request: Request) -> Iterator[Packet | Surveyed]:
         for packet in self.reader.packets(request):
@@ -209,14 +253,19 @@ class Recording:
         return cast(Iterator[Kind], self._pass((kind,), band, advance))
 
     def _pass(
-        self, kinds: tuple[type, ...], band: Band | None, advance: Advance | None
+        self,
+        kinds: tuple[type, ...],
+        band: Band | None,
+        advance: Advance | None,
+        on_sensor: bool = True,
     ) -> Iterator[Packet]:
-        request = Request(self.device, kinds, band, self.start_us, self.end_us, self.threads)
+        faults = self.faults if self.faults and Events in kinds else Faults()
+        request = self._request(kinds, band, faults)
         if advance:
             request = replace(request, advance=advance)
-        size = self.stated_size
-        n_outside = 0
+        size = self.stated_size if on_sensor else None
         any_outside = False
+        last_us = None
 
         def watched() -> Iterator[Packet | Surveyed]:
             nonlocal any_outside
@@ -227,12 +276,15 @@ class Recording:
 
         try:
             with reading(self.path):
-                for packet in in_time_order(watched(), self.reader.max_disorder_us, self.end_us):
+                for packet in self._on_one_clock(watched(), faults):
+                    if type(packet) not in kinds:
+                        continue
                     _check_times(packet)
+                    last_us = int(packet.t[-1]) if isinstance(packet, Events) else last_us
                     kept, past_end = self._clip(packet)
                     if any_outside and isinstance(kept, Events):
                         inside = self._on_sensor(kept)
-                        n_outside += len(kept) - len(inside)
+                        faults.n_outside += len(kept) - len(inside)
                         kept = inside
                     if kept:
                         yield kept
@@ -240,8 +292,49 @@ class Recording:
                         break
         finally:
             # Also when the caller stops early.
-            if n_outside:
-                note(f"{self.path}: left out {n_outside:,} events outside the sensor")
+            if not self.faults:
+                self._note(faults, last_us)
+
+    def _request(self, kinds: tuple[type, ...], band: Band | None, faults: Faults) -> Request:
+        request = Request(
+            self.device,
+            kinds,
+            band,
+            threads=self.threads,
+            damage=faults.damage.append,
+            last=Events in kinds and not self.keeps_stream,
+        )
+        if self.segment is not None:
+            # The events define the segments, and the range is on the clock that comes of them.
+            return replace(
+                request, kinds=(*kinds, Events), band=band or next(iter(self.bands), None)
+            )
+        if self.max_disorder_us is not None:
+            return request
+        return replace(request, start_us=self.start_us, end_us=self.end_us)
+
+    def _on_one_clock(
+        self, packets: Iterator[Packet | Surveyed], faults: Faults
+    ) -> Iterator[Packet]:
+        jitter_us = (
+            self.reader.max_disorder_us if self.max_disorder_us is None else self.max_disorder_us
+        )
+        ordered = in_time_order(packets, jitter_us, faults.disorder)
+        if self.segment is None:
+            return until_reset(ordered, self.end_us)
+        return across_resets(ordered, self.segment, jitter_us, faults.resets)
+
+    def _note(self, faults: Faults, last_us: int | None) -> None:
+        if faults.damage:
+            more = len(faults.damage) - _NOTED_DAMAGE
+            listing = ", and ".join(faults.damage[-_NOTED_DAMAGE:])
+            listing += f", after {more:,} more such faults" * (more > 0)
+            until = (
+                "" if last_us is None else f". Its whole events end at {format_seconds(last_us)}"
+            )
+            note(f"{self.path} {listing}{until}")
+        if faults.n_outside:
+            note(f"{self.path}: left out {faults.n_outside:,} events outside the sensor")
 
     def _on_sensor(self, events: Events) -> Events:
         if fits(events.extent(), self.size):

@@ -1,6 +1,6 @@
 """What a recording holds beside its events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -29,6 +29,9 @@ class Frame:
     t: int
     pixels: Array
     exposure_us: int = 0
+
+    def shifted(self, by_us: int) -> Self:
+        return replace(self, t=self.t + by_us)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,22 @@
 """Telling a file's format from its content. A new format is one module and one row here."""
 
+import os
 import pkgutil
+import re
 import stat
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from evtools.core.errors import InputError
-from evtools.core.reader import Reader
+from evtools.core.reader import Hints, Reader
+from evtools.core.source import Source, Stream
 from evtools.formats.prophesee.header import read_header
 
+STANDARD_INPUT = Path("<stdin>")
 _HEAD_BYTES = 64
-Recognizer = Callable[[Path, bytes], bool]
+Recognizer = Callable[[Source, bytes], bool]
 
 
 class Format(NamedTuple):
@@ -22,48 +27,74 @@ class Format(NamedTuple):
     reader: str
 
 
-def _opens_with(magic: bytes) -> Recognizer:
-    return lambda path, head: head.startswith(magic)
+def _opens_with(pattern: bytes) -> Recognizer:
+    return lambda source, head: bool(re.match(pattern, head))
 
 
 FORMATS = (
     Format(
         "Prophesee DAT",
-        lambda path, head: head.startswith(b"% ") and read_header(path).is_dat,
-        "evtools.formats.prophesee.dat:DatReader",
+        lambda source, head: head.startswith(b"% ") and read_header(source).is_dat,
+        "prophesee.dat:DatReader",
     ),
     Format(
         "Prophesee RAW",
-        lambda path, head: head.startswith(b"% ") and read_header(path).is_raw_like,
-        "evtools.formats.prophesee.raw:RawReader",
+        lambda source, head: head.startswith(b"% ") and read_header(source).is_raw_like,
+        "prophesee.raw:RawReader",
+    ),
+    Format("AEDAT 4", _opens_with(rb"#!AER-DAT4\.0\r\n"), "aedat4.reader:Aedat4Reader"),
+    Format("AEDAT 3", _opens_with(rb"#!AER-DAT3\."), "aedat3:Aedat3Reader"),
+    Format("AEDAT 2", _opens_with(rb"#!AER-DAT[12]\."), "aedat2.reader:Aedat2Reader"),
+    Format(
+        "Event Stream", _opens_with(rb"Event Stream[\0-\x08]"), "event_stream:EventStreamReader"
+    ),
+    Format("HDF5", _opens_with(rb"\x89HDF\r\n\x1a\n"), "packed.reader:PackedReader"),
+    Format(
+        "ROS bag",
+        _opens_with(rb"#ROSBAG V|\x89MCAP0\r\n|SQLite format 3\0|rosbag2_bagfile_information:"),
+        "ros.reader:RosReader",
     ),
     Format(
-        "AEDAT 4",
-        _opens_with(b"#!AER-DAT4.0\r\n"),
-        "evtools.formats.aedat4.reader:Aedat4Reader",
-    ),
-    Format(
-        "packed HDF5",
-        _opens_with(b"\x89HDF\r\n\x1a\n"),
-        "evtools.formats.packed.reader:PackedReader",
+        "N-MNIST",
+        lambda source, head: source.path.suffix.lower() in (".bin", ".bs2"),
+        "nmnist:NmnistReader",
     ),
 )
 
 
-def open_reader(path: Path) -> Reader:
+def open_reader(path: str | os.PathLike[str], hints: Hints) -> Reader:
+    source = _source(path)
+    try:
+        head = source.head(_HEAD_BYTES)
+        if not head:
+            raise InputError("the file is empty. Check that it was recorded or copied whole")
+        for known in FORMATS:
+            if known.recognizes(source, head):
+                reader: Reader = pkgutil.resolve_name(f"evtools.formats.{known.reader}")(
+                    source, hints
+                )
+                return reader
+        titles = ", ".join(known.title for known in FORMATS)
+        raise InputError(
+            f"is not a recording that evtools reads ({titles}); it opens with {head[:14]!r}"
+        )
+    except BaseException:
+        source.close()
+        raise
+
+
+def _source(name: str | os.PathLike[str]) -> Source:
+    if name == "-":
+        return Stream(STANDARD_INPUT, sys.stdin.buffer)
+    path = Path(name)
     if not path.exists():
         raise InputError("no such file. Check the path")
-    if not stat.S_ISREG(path.stat().st_mode):
-        raise InputError(f"is {'a folder' if path.is_dir() else 'a stream'}. Name a recording file")
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if not head:
-        raise InputError("the file is empty. Check that it was recorded or copied whole")
-    for known in FORMATS:
-        if known.recognizes(path, head):
-            reader: Reader = pkgutil.resolve_name(known.reader)(path)
-            return reader
-    titles = ", ".join(known.title for known in FORMATS)
-    raise InputError(
-        f"is not a recording that evtools reads ({titles}); it opens with {head[:14]!r}"
-    )
+    if path.is_dir():
+        # A ROS 2 bag is a folder, which this file describes.
+        if not (path / "metadata.yaml").is_file():
+            raise InputError("is a folder. Name a recording file")
+        return Source(path / "metadata.yaml")
+    if stat.S_ISREG(path.stat().st_mode):
+        return Source(path)
+    pipe = path.open("rb")
+    return Stream(path, pipe, pipe.close)

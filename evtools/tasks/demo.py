@@ -10,8 +10,8 @@ from evtools.core.events import Events
 from evtools.core.output import publishing
 from evtools.core.reader import Packet
 from evtools.core.samples import Frame
-from evtools.formats.hdf5_chunks import create_file
-from evtools.formats.packed.writer import DeviceWriter, mark_file
+from evtools.core.track import Track
+from evtools.formats.packed.writer import write
 from evtools.ops.representations import EventImage
 from evtools.tasks.opening import AnyPath
 from evtools.tasks.tensors import render, voxelize
@@ -29,11 +29,14 @@ def demo(folder: AnyPath, *, force: bool = False) -> list[Path]:
     with publishing(Path(folder), force=force, owns=names.__contains__) as staged:
         staged.mkdir()
         recording, voxels, gif = (staged / name for name in names)
-        with create_file(recording) as file:
-            mark_file(file)
-            writer = DeviceWriter(file.create_group("device0"), (), 1, recording)
-            writer.write((None, packet) for packet in _record())
-            writer.describe((_WIDTH, _HEIGHT), {"source": "evtools demo"}, {})
+        track = Track(
+            packets=lambda: ((None, packet) for packet in _record()),
+            size=lambda: (_WIDTH, _HEIGHT),
+            source=recording,
+            provenance={"source": "evtools demo"},
+        )
+        with recording.open("wb") as file:
+            write(file, [track])
         voxelize(recording, voxels)
         render(recording, gif, EventImage("overlay"))
     return [Path(folder) / name for name in names]

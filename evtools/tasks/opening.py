@@ -1,19 +1,23 @@
 """Opening a recording, with the options that every command shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
 
+from evtools.core.choices import TimeUnit, check_choice
 from evtools.core.errors import InputError, SettingsError, note
-from evtools.core.limits import Size, check_size
+from evtools.core.limits import MAX_TIME_US, Size, check_size
 from evtools.core.parallel import thread_count
-from evtools.core.reader import Band, Reader
+from evtools.core.reader import Band, Hints, Reader
 from evtools.core.recording import Recording, reading
-from evtools.core.units import format_seconds
-from evtools.formats.registry import open_reader
+from evtools.core.segments import SegmentChoice
+from evtools.core.units import format_seconds, parse_duration
+from evtools.formats.naming import parse_columns
+from evtools.formats.registry import STANDARD_INPUT, open_reader
 
 AnyPath = str | PathLike[str]
 
@@ -33,6 +37,14 @@ class Selection(TypedDict, total=False):
     drop_outside: bool
     """Leave out events that lie outside the sensor, which are otherwise an error."""
     threads: int | None
+    columns: Sequence[str] | str | None
+    """For text and arrays: t, x, y and p in the file's order, with _ for a column to skip."""
+    time_unit: TimeUnit | None
+    """For text and arrays. Unless a header says, decimals are seconds and integers microseconds."""
+    segment: SegmentChoice | None
+    """Where the clock resets: a segment's number, or "join" for all of them on one clock."""
+    max_disorder: str | None
+    """How far an event may step back and be sorted into place, such as `2s`."""
 
 
 def open_recording(path: AnyPath, **selection: Unpack[Selection]) -> Recording:
@@ -40,13 +52,51 @@ def open_recording(path: AnyPath, **selection: Unpack[Selection]) -> Recording:
     if unknown := selection.keys() - Selection.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     _recycle_chunk_memory()
-    with reading(Path(path)):
-        reader = open_reader(Path(path))
+    hints = _hints(selection)
+    with reading(Path(path)) if path != "-" else reading(STANDARD_INPUT):
+        reader = open_reader(path, hints)
     try:
         return select(reader, selection)
     except BaseException:
-        reader.close()
+        Recording(reader).close()
         raise
+
+
+@contextmanager
+def open_devices(paths: Sequence[AnyPath], selection: Selection) -> Iterator[list[Recording]]:
+    """Every device of each file, or the one selected, all cut to the first one's time range."""
+    untimed: Selection = {**selection, "start": None, "end": None}
+    recordings: list[Recording] = []
+    with ExitStack() as resources:
+        for path in paths:
+            first = resources.enter_context(
+                open_recording(path, **untimed if recordings else selection)
+            )
+            recordings.append(first)
+            if selection.get("device") is None:
+                others = range(1, first.n_devices)
+                recordings += [select(first.reader, {**untimed, "device": n}) for n in others]
+            with reading(first.path):
+                unread = first.reader.unread()
+            if unread:
+                listing = ", ".join(unread[:5]) + f" and {len(unread) - 5} more" * (len(unread) > 5)
+                note(f"{first.path}: not copied, as evtools does not read it: {listing}")
+        yield [each.between(recordings[0].start_us, recordings[0].end_us) for each in recordings]
+
+
+def _hints(selection: Selection) -> Hints:
+    size, columns, unit = (
+        selection.get("size"),
+        selection.get("columns"),
+        selection.get("time_unit"),
+    )
+    if unit is not None:
+        check_choice("--time-unit", unit, TimeUnit)
+    return Hints(
+        None if size is None else check_size(size),
+        None if columns is None else parse_columns(columns),
+        unit,
+    )
 
 
 def _recycle_chunk_memory() -> None:
@@ -56,8 +106,10 @@ def _recycle_chunk_memory() -> None:
 
 
 def select(reader: Reader, selection: Selection) -> Recording:
-    size = selection.get("size")
-    size = None if size is None else check_size(size)
+    size = _hints(selection).size
+    segment, max_disorder = selection.get("segment"), selection.get("max_disorder")
+    if segment not in (None, "join") and not (isinstance(segment, int) and segment >= 0):
+        raise SettingsError(f"--segment must be join or a number from 0, not {segment!r}")
     number = selection.get("device") or 0
     with reading(reader.path):
         if not 0 <= number < len(reader.devices):
@@ -81,6 +133,10 @@ def select(reader: Reader, selection: Selection) -> Recording:
         given_size=size,
         drop_outside=selection.get("drop_outside", False),
         threads=thread_count(selection.get("threads")),
+        segment=segment,
+        max_disorder_us=None
+        if max_disorder is None
+        else min(parse_duration(max_disorder), MAX_TIME_US),
     )
     start_us, end_us = (
         None if position is None else whole.clock_time(position)

@@ -153,7 +153,7 @@ def _anchor_times(recording: Recording, windows: Windows) -> Array:
         with reading(path):
             times = _ascending(read_timestamps(path, windows.time_unit))
     elif windows.time_unit:
-        raise SettingsError("--time-unit goes with --at FILE")
+        raise SettingsError("--at-unit goes with --at FILE")
     elif not isinstance(at, str):
         times = _ascending(whole_numbers("at (microseconds)", np.asarray(at), np.int64))
         check_time_range(times.min(initial=0), times.max(initial=0))

@@ -2,13 +2,13 @@
 
 import struct
 from dataclasses import dataclass
-from pathlib import Path
 from xml.etree import ElementTree
 
 from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.limits import Size
 from evtools.core.samples import Frame, Imu, Triggers
+from evtools.core.source import Source
 from evtools.formats.aedat4.flatbuffer import Table
 
 MAX_HEADER_BYTES = 2**24
@@ -55,9 +55,9 @@ class Header:
         return [group for _, group in groups]
 
 
-def read_header(path: Path) -> Header:
-    with path.open("rb") as file:
-        file.seek(_MAGIC_BYTES)
+def read_header(source: Source) -> Header:
+    with source.open() as file:
+        file.read(_MAGIC_BYTES)
         length = int.from_bytes(file.read(4), "little")
         buffer = file.read(min(length, MAX_HEADER_BYTES))
     try:

@@ -4,14 +4,14 @@ import os
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from evtools.core.errors import InputError, note
+from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.parallel import batches, ordered_map
-from evtools.core.reader import Device, Packet, Reader, Request
+from evtools.core.reader import Device, Hints, Packet, Reader, Request
 from evtools.core.samples import Frame
+from evtools.core.source import Source
 from evtools.formats.aedat4 import payloads
 from evtools.formats.aedat4.flatbuffer import Table
 from evtools.formats.aedat4.header import Stream, read_header
@@ -29,9 +29,9 @@ class _Stored(NamedTuple):
 class Aedat4Reader(Reader):
     format = "aedat4"
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._header = read_header(path)
+    def __init__(self, source: Source, hints: Hints) -> None:
+        super().__init__(source, hints)
+        self._header = read_header(source)
         self._streams = self._header.devices()
         if not self._streams:
             raise InputError("has no stream of events, frames, IMU samples or triggers")
@@ -56,8 +56,8 @@ class Aedat4Reader(Reader):
         if not wanted:
             return
         known_ids = {stream.id for stream in self._header.streams}
-        with self.path.open("rb", buffering=0) as file:
-            file_bytes = os.fstat(file.fileno()).st_size
+        with self.source.open_seekable() as file:
+            file_bytes = file.seek(0, os.SEEK_END)
             end = self._header.packets_end or file_bytes
             position = self._header.packets_start
             while position + _PACKET_HEADER.size <= min(end, file_bytes):
@@ -74,7 +74,7 @@ class Aedat4Reader(Reader):
                     yield _Stored(wanted[stream_id], position, file.read(length))
                 position = following
         if position != end:
-            note(f"{self.path} is cut short; every whole packet, to byte {position:,}, was read")
+            request.damage(f"is cut short after its last whole packet, at byte {position:,}")
 
     def _decode(self, batch: list[_Stored]) -> list[Packet]:
         tables: dict[Stream, list[Table]] = defaultdict(list)

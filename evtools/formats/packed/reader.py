@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import MISSING, fields
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -15,8 +14,9 @@ from evtools.core.columns import Array
 from evtools.core.errors import EvtoolsError, InputError, note
 from evtools.core.events import Events
 from evtools.core.limits import Size, check_cells
-from evtools.core.reader import Band, Device, Packet, Reader, Request
+from evtools.core.reader import Band, Device, Hints, Packet, Reader, Request
 from evtools.core.samples import Boxes, Frame
+from evtools.core.source import Source
 from evtools.formats.hdf5_chunks import ChunkReader
 from evtools.formats.packed import layout
 from evtools.formats.packed.events import EventGroup
@@ -41,11 +41,11 @@ class PackedReader(Reader):
     # Simulators may order events by video frame only.
     max_disorder_us = 100_000
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, source: Source, hints: Hints) -> None:
+        super().__init__(source, hints)
         self._event_groups: dict[tuple[int, Band | None], EventGroup] = {}
         with _parsing():
-            self._file = h5py.File(path, "r", locking="best-effort")
+            self._file = h5py.File(self.path, "r", locking="best-effort")
             try:
                 self._groups = _device_groups(self._file)
                 self.devices = [_device(group) for group in self._groups]

@@ -1,9 +1,9 @@
-"""Writing one device of a packed recording."""
+"""Writing a packed recording."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import h5py
 import numpy as np
@@ -15,8 +15,9 @@ from evtools.core.limits import Size
 from evtools.core.parallel import ordered_map
 from evtools.core.reader import Band, Packet
 from evtools.core.samples import TRIGGER_KINDS, Boxes, Frame, Triggers
+from evtools.core.track import Track
 from evtools.core.version import __version__
-from evtools.formats.hdf5_chunks import Chunk, ChunkWriter, compress
+from evtools.formats.hdf5_chunks import Chunk, ChunkWriter, compress, create_file
 from evtools.formats.packed import layout
 
 # Small enough that a training window costs little more to read than its own events.
@@ -36,21 +37,23 @@ class _Leaf(NamedTuple):
     chunks: list[Chunk]
 
 
-def mark_file(file: h5py.File) -> None:
-    file.attrs[layout.VERSION_ATTRIBUTE] = layout.VERSION
-    file.attrs["evtools_version"] = __version__
+def write(output: BinaryIO, tracks: Sequence[Track]) -> None:
+    with create_file(Path(output.name)) as file:
+        file.attrs[layout.VERSION_ATTRIBUTE] = layout.VERSION
+        file.attrs["evtools_version"] = __version__
+        for number, track in enumerate(tracks):
+            size = track.size()
+            writer = _DeviceWriter(file.create_group(f"device{number}"), track)
+            writer.write(track.packets())
+            writer.describe(size, track.provenance, track.metadata)
 
 
-class DeviceWriter:
-    """`source` is the file to name when its content cannot be packed."""
-
-    def __init__(
-        self, group: h5py.Group, bands: Sequence[Band], threads: int, source: Path
-    ) -> None:
-        self._source = source
+class _DeviceWriter:
+    def __init__(self, group: h5py.Group, track: Track) -> None:
+        self._source = track.source
         self._group = group
-        self._threads = threads
-        tracks: Sequence[Band | None] = bands or [None]
+        self._threads = track.threads
+        tracks: Sequence[Band | None] = track.bands or [None]
         self._bands = {layout.events_group(band): band for band in tracks}
         self._datasets: dict[str, ChunkWriter] = {}
         self._chunk_starts: dict[str, list[int]] = {name: [] for name in self._bands}
@@ -58,8 +61,7 @@ class DeviceWriter:
         self._exposures: list[int] = []
         self._frame_form = ""
 
-    def write(self, packets: Iterable[tuple[Band | None, Packet]]) -> bool:
-        """Store a device's whole content, and tell whether there was any."""
+    def write(self, packets: Iterable[tuple[Band | None, Packet]]) -> None:
         # An event group exists even when it is empty, since it carries the resolution.
         for name in self._bands:
             self._append(_compress_rows((name, Events.empty())))
@@ -75,7 +77,6 @@ class DeviceWriter:
             self._group[layout.EXPOSURE] = np.array(self._exposures, np.int64)
         if triggers := self._group.get(layout.TABLE_GROUPS[Triggers]):
             triggers.attrs["kinds"] = TRIGGER_KINDS
-        return any(dataset.n_rows for dataset in self._datasets.values()) or "gt" in self._group
 
     def describe(
         self, size: Size | None, provenance: Mapping[str, str], metadata: Mapping[str, str]

@@ -1,7 +1,6 @@
 """Prophesee DAT: a 32-bit time and a 32-bit address per record."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ from numba import njit
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events
-from evtools.core.reader import Device, Packet, Reader, Request
+from evtools.core.reader import Device, Hints, Packet, Reader, Request
 from evtools.core.samples import Triggers
+from evtools.core.source import Source
+from evtools.formats.blocks import record_blocks
 from evtools.formats.prophesee.header import read_header
-from evtools.formats.prophesee.words import word_blocks
 
 _KIND_OF_TYPE: dict[int, type] = {0: Events, 12: Events, 14: Triggers}
 _CLOCK_RANGE = 2**32
@@ -24,10 +24,11 @@ _LAYOUT_BEFORE_VERSION_2 = (9, 8, 1)
 
 class DatReader(Reader):
     format = "dat"
+    clock_range_us = _CLOCK_RANGE
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        header = read_header(path)
+    def __init__(self, source: Source, hints: Hints) -> None:
+        super().__init__(source, hints)
+        header = read_header(source)
         if header.following[0] not in _KIND_OF_TYPE:
             raise InputError(
                 f"holds DAT records of type {header.following[0]}, which are neither change "
@@ -43,7 +44,7 @@ class DatReader(Reader):
         if self._kind not in request.kinds:
             return
         previous_us = 0
-        for records in word_blocks(self.path, self._offset, "<u8", request.advance):
+        for records in record_blocks(self.source, request, self._offset, "<u8"):
             events = Events.empty(len(records))
             previous_us = _unwrap(records, previous_us, self.max_disorder_us, events.t)
             if self._kind is Triggers:

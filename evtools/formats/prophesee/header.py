@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from evtools.core.errors import InputError, LimitError
+from evtools.core.source import Source
 
 MAX_HEADER_BYTES = 2**17
 
@@ -41,9 +41,8 @@ def parse_integer(key: str, text: str) -> int:
     return int(text)
 
 
-def read_header(path: Path) -> Header:
-    with path.open("rb") as file:
-        head = file.read(MAX_HEADER_BYTES)
+def read_header(source: Source) -> Header:
+    head = source.head(MAX_HEADER_BYTES)
     fields: dict[str, str] = {}
     length = 0
     while line := _LINE.match(head, length):

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.limits import Size
-from evtools.core.reader import Device, Packet, Reader, Request, Surveyed
+from evtools.core.reader import Device, Hints, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Triggers
+from evtools.core.source import Source
+from evtools.formats.blocks import record_blocks
 from evtools.formats.prophesee.evt2 import decode_evt2, decode_evt21
 from evtools.formats.prophesee.evt3 import decode_evt3
 from evtools.formats.prophesee.header import Header, parse_integer, read_header
-from evtools.formats.prophesee.words import word_blocks
 
 _ENCODING_OF_VERSION = {"2.0": "evt2", "2.1": "evt21", "3.0": "evt3"}
 # What a header means when it names only its system_ID.
@@ -30,9 +30,9 @@ Decode = Callable[[Iterable[Array]], Iterator[Events | Surveyed | Triggers]]
 
 
 class RawReader(Reader):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        header = self._header = read_header(path)
+    def __init__(self, source: Source, hints: Hints) -> None:
+        super().__init__(source, hints)
+        header = self._header = read_header(source)
         name, *settings = header.fields.get("format", "").lower().replace(" ", "").split(";")
         options = {key: value for key, _, value in (item.partition("=") for item in settings)}
         camera_size, camera_encoding = _CAMERAS.get(header.integer("system_id"), (None, None))
@@ -41,12 +41,13 @@ class RawReader(Reader):
         encoding = name or (_ENCODING_OF_VERSION.get(version, version) if version else None)
         self.format = encoding or camera_encoding or ""
         self._word_type, self._decode = _decoder_for(self.format, header, options)
+        self.clock_range_us = 2**24 if self.format == "evt3" else 2**34
         self.devices = [Device(_stated_size(header, options) or camera_size, (), header.fields)]
 
     def packets(self, request: Request) -> Iterator[Packet | Surveyed]:
         if Events not in request.kinds and Triggers not in request.kinds:
             return
-        blocks = word_blocks(self.path, self._header.length, self._word_type, request.advance)
+        blocks = record_blocks(self.source, request, self._header.length, self._word_type)
         for packet in self._decode(blocks):
             yield packet
             # A pass for triggers alone may meet none that would end it.

@@ -1,0 +1,30 @@
+"""What a writer of recordings is given."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evtools.core.limits import Size
+from evtools.core.reader import Band, Packet
+
+
+@dataclass(frozen=True)
+class Track:
+    """One device's content on its way to a file.
+
+    `packets` may be called once. Within each band its events are in time order, on the sensor
+    and never empty; the kinds are interleaved loosely, or follow one another.
+    """
+
+    packets: Callable[[], Iterator[tuple[Band | None, Packet]]]
+    size: Callable[[], Size | None]
+    """May scan the input, and so comes before `packets`. None only if there are no events."""
+    source: Path
+    """The input, for messages."""
+    bands: tuple[Band, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    provenance: Mapping[str, str] = field(default_factory=dict)
+    threads: int = 1
+    lost: Counter[str] = field(default_factory=Counter)
+    """A writer counts here what it cannot carry, under a plural such as "frame markers"."""

@@ -1,0 +1,91 @@
+"""The formats that a recording can be written in. A new one is one module and one row here."""
+
+import os
+import pkgutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from evtools.core.choices import TargetName, check_choice
+from evtools.core.errors import SettingsError
+from evtools.core.events import Events
+from evtools.core.reader import ALL_KINDS
+from evtools.core.samples import Frame, Imu, Triggers
+from evtools.core.track import Track
+
+Write = Callable[[BinaryIO, Sequence[Track]], None]
+STANDARD_STREAM = "-"
+
+
+class Target(NamedTuple):
+    """A writer is given only the kinds that it `carries`.
+
+    Without `bands` it gets their events merged, and without `devices` one track. With `streams`
+    it never seeks, and so can write to a pipe.
+    """
+
+    title: str
+    suffixes: tuple[str, ...]
+    writer: str
+    carries: tuple[type, ...] = (Events,)
+    bands: bool = False
+    devices: bool = False
+    streams: bool = False
+
+    def load(self) -> Write:
+        write: Write = pkgutil.resolve_name(f"evtools.formats.{self.writer}")
+        return write
+
+
+# Where two share a suffix, the first has it.
+TARGETS = {
+    "packed": Target(
+        "packed HDF5", (".h5", ".hdf5"), "packed.writer:write", ALL_KINDS, bands=True, devices=True
+    ),
+    "dsec": Target("DSEC-style HDF5", (".h5", ".hdf5"), "hdf5.dsec_writer:write"),
+    "evt3": Target(
+        "EVT3", (".raw",), "prophesee.raw_writer:write_evt3", (Events, Triggers), streams=True
+    ),
+    "evt2": Target(
+        "EVT2", (".raw",), "prophesee.raw_writer:write_evt2", (Events, Triggers), streams=True
+    ),
+    "dat": Target("DAT", (".dat",), "prophesee.dat_writer:write", streams=True),
+    "aedat4": Target(
+        "AEDAT 4",
+        (".aedat4", ".aedat"),
+        "aedat4.writer:write",
+        (Events, Frame, Imu, Triggers),
+        devices=True,
+    ),
+    "csv": Target("CSV", (".csv",), "text.writer:write", streams=True),
+    "npz": Target("NPZ", (".npz",), "arrays.npz_writer:write"),
+    "parquet": Target("Parquet", (".parquet",), "arrays.parquet:write"),
+    "arrow": Target(
+        "an Arrow stream", (".arrows",), "arrays.pipe:write", ALL_KINDS, bands=True, streams=True
+    ),
+}
+
+
+def target_for(output: str | os.PathLike[str], name: TargetName | None) -> Target:
+    """The format that is named, or else the one that the output's extension asks for."""
+    if name is not None:
+        check_choice("--to", name, TargetName)
+    if os.fspath(output) == STANDARD_STREAM:
+        target = TARGETS[name or "arrow"]
+        if not target.streams:
+            choices = ", ".join(key for key, known in TARGETS.items() if known.streams)
+            raise SettingsError(
+                f"{target.title} cannot go to a pipe. Name a file, or use {choices}"
+            )
+        return target
+    if os.fspath(output).endswith(("/", os.sep)):
+        raise SettingsError(f"{output}: is a folder. Name a file to write")
+    suffix = Path(output).suffix.lower()
+    fitting = [target for target in TARGETS.values() if suffix in target.suffixes]
+    if name is not None and fitting and TARGETS[name] not in fitting:
+        usual = TARGETS[name].suffixes[0]
+        raise SettingsError(f"{output}: --to {name} does not go with {suffix}. End it in {usual}")
+    if name is None and not fitting:
+        suffixes = ", ".join(dict.fromkeys(target.suffixes[0] for target in TARGETS.values()))
+        raise SettingsError(f"{output}: end the output in one of {suffixes}, or give --to")
+    return fitting[0] if name is None else TARGETS[name]

@@ -1,0 +1,152 @@
+"""Writing recordings in any format, and saying what that format cannot carry."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from evtools.core.errors import InputError, note
+from evtools.core.events import Events
+from evtools.core.limits import Size
+from evtools.core.output import opened_output
+from evtools.core.progress import Progress
+from evtools.core.reader import Band, Packet
+from evtools.core.recording import Recording, printable
+from evtools.core.samples import Boxes, Frame, Imu, Triggers
+from evtools.core.track import Track
+from evtools.formats.targets import STANDARD_STREAM, Target
+from evtools.tasks.opening import AnyPath, holds_nothing
+
+Edit = Callable[[Recording, Track], Track]
+"""Changes a device's track on its way out. The recording is there for any pass that comes first."""
+
+_PLURALS = {Frame: "frames", Triggers: "triggers", Imu: "IMU samples", Boxes: "boxes"}
+
+
+class Written(NamedTuple):
+    """What a job wrote, and the counts of what its format could not carry."""
+
+    n_events: int
+    lost: dict[str, int]
+
+
+def write_recordings(
+    recordings: Sequence[Recording],
+    output: AnyPath,
+    target: Target,
+    *,
+    force: bool,
+    progress: Progress,
+    zero_time: bool = False,
+    edit: Edit = lambda recording, track: track,
+    other_inputs: Sequence[Path] = (),
+) -> Written:
+    """Write each recording as a device, or the first alone if the target holds only one."""
+    kept = recordings if target.devices else recordings[:1]
+    inputs = [each.path for each in recordings if each.reader.source.n_bytes is not None]
+    with opened_output(output, force=force, inputs=[*inputs, *other_inputs]) as file:
+        job = _Job(target, progress, kept, kept[0].first_time() if zero_time else 0)
+        tracks = [job.track(number, edit) for number in range(len(kept))]
+        target.load()(file, tracks)
+
+    name = "the output" if os.fspath(output) == STANDARD_STREAM else output
+    lost = sum((track.lost for track in tracks[1:]), tracks[0].lost)
+    if lost:
+        listing = ", ".join(f"{count:,} {what}" for what, count in lost.items())
+        note(f"{name}: {target.title} cannot carry {listing}. A packed .h5 file keeps them")
+    if len(kept) < len(recordings):
+        note(
+            f"{name}: {target.title} holds one device, and got device 0 of {len(recordings)}. "
+            "Choose another with --device"
+        )
+    if kept[0].bands and not target.bands:
+        channels = ", ".join(str(band.channel) for band in kept[0].bands)
+        merged = "are merged into one stream. Choose one with --bands"
+        fate = merged if len(kept[0].bands) > 1 else "are a plain stream"
+        note(f"{name}: {target.title} cannot carry bands, so the events of {channels} {fate}")
+    starts, ends = [[span[side] for span in job.spans.values()] for side in (0, 1)]
+    if starts and max(starts) > min(ends):
+        note(f"{name}: the devices' times do not overlap; each keeps its own clock")
+    return Written(job.n_events, dict(+lost))
+
+
+class _Job:
+    """Makes the tracks, and follows progress and each device's span of time over all of them."""
+
+    def __init__(
+        self, target: Target, progress: Progress, recordings: Sequence[Recording], origin_us: int
+    ) -> None:
+        self._target = target
+        self._progress = progress
+        self._recordings = recordings
+        self._origin_us = origin_us
+        self.n_events = 0
+        self.spans: dict[int, tuple[int, int]] = {}
+
+    def track(self, number: int, edit: Edit) -> Track:
+        recording = self._recordings[number]
+        whole = Track(
+            packets=partial(self._read, number),
+            size=partial(_size, recording),
+            source=recording.path,
+            bands=recording.bands,
+            metadata=recording.metadata,
+            provenance={
+                "source": printable(recording.path.name),
+                "source_format": recording.format,
+                "size_source": recording.size_source,
+            },
+            threads=recording.threads,
+        )
+        edited = edit(recording, whole)
+        return replace(
+            edited,
+            packets=partial(self._carried, number, edited),
+            bands=edited.bands if self._target.bands else (),
+        )
+
+    def _read(self, number: int) -> Iterator[tuple[Band | None, Packet]]:
+        recording = self._recordings[number]
+
+        def advance(fraction: float) -> None:
+            self._progress((number + fraction) / len(self._recordings), self.n_events)
+
+        # Devices of one stream share its bytes, which only the last may use up.
+        view = recording if recording is self._recordings[-1] else recording.rereadable()
+        is_empty = True
+        for band, packet in view.packets(advance, merged=not self._target.bands):
+            is_empty = False
+            yield band, packet
+        if is_empty and (recording.is_clipped or len(self._recordings) == 1):
+            raise holds_nothing(recording, "events or frames")
+        if is_empty:
+            note(f"{recording.path}: device {recording.device} holds nothing")
+
+    def _carried(self, number: int, track: Track) -> Iterator[tuple[Band | None, Packet]]:
+        is_empty = True
+        for band, packet in track.packets():
+            if type(packet) not in self._target.carries:
+                track.lost[_PLURALS[type(packet)]] += (
+                    1 if isinstance(packet, Frame) else len(packet)
+                )
+                continue
+            is_empty = False
+            if self._origin_us:
+                packet = packet.shifted(-self._origin_us)
+            if isinstance(packet, Events):
+                self.n_events += len(packet)
+                first_us, last_us = int(packet.t[0]), int(packet.t[-1])
+                start_us, end_us = self.spans.get(number, (first_us, last_us))
+                self.spans[number] = min(start_us, first_us), max(end_us, last_us)
+            yield band, packet
+        if is_empty and track.lost and len(self._recordings) == 1:
+            raise InputError(
+                f"{track.source}: has no events to write, and {self._target.title} cannot carry "
+                f"its {' and '.join(track.lost)}. Write a packed .h5 file"
+            )
+
+
+def _size(recording: Recording) -> Size | None:
+    return recording.size if recording.stated_size or recording.extent[0] else None
