@@ -228,24 +228,25 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(PARTS)} (default: all)")
     parser.add_argument("--recordings", type=Path, default=HERE / "../../shared/recordings")
     parser.add_argument("--events", type=int, default=100_000_000, help="a long stream's length")
+    parser.add_argument("--work", type=Path, default=WORK)
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"no part is named {min(unknown)}")
     streams = {
         "dense": (Stream, "evt2/gen3_spinner.raw", (640, 480)),
         "sparse": (CameraEvt3, "evt3/imx636_evk4.raw", (1280, 720)),
         "davis": (Stream, "aedat4/davis346_robot_arm.aedat4", (346, 260)),
         "street": (Stream, "aedat4/davis346_street.aedat4", (346, 260)),
     }
-    data = SimpleNamespace(n_events=arguments.events)
+    data = SimpleNamespace(
+        n_events=arguments.events, recordings=arguments.recordings, work=arguments.work
+    )
     for name, (kind, file, size) in streams.items():
         if not (source := arguments.recordings / file).exists():
             parser.error(f"{source} is missing. docs/speed.md says where the recordings are from")
-        setattr(data, name, kind(f"{name} {size[0]}x{size[1]}", source, size, WORK))
-    WORK.mkdir(exist_ok=True)
+        setattr(data, name, kind(f"{name} {size[0]}x{size[1]}", source, size, data.work))
+    data.work.mkdir(exist_ok=True)
     print_heading()
     for name in arguments.parts or PARTS:
-        PARTS[name](data)
+        (PARTS.get(name) or getattr(__import__(name), name))(data)
 
 
 if __name__ == "__main__":

@@ -98,6 +98,10 @@ class Reader(ABC):
     def packets(self, request: Request) -> Iterator[Packet | Surveyed]:
         """The file's content in file order. Several passes may run at once."""
 
+    def may_hold(self, kind: type) -> bool:
+        """False where a pass for this kind is sure to find none, which spares a pipe its copy."""
+        return True
+
     def frame_times(self, device: int) -> Array:
         packets = self.packets(Request(device, (Frame,)))
         return np.array([packet.t for packet in packets if isinstance(packet, Frame)], np.int64)

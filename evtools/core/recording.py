@@ -214,13 +214,16 @@ class Recording:
         return _joined(list(self._only(Boxes)), Boxes.empty())
 
     def packets(
-        self, advance: Advance | None = None, merged: bool = False
+        self,
+        advance: Advance | None = None,
+        kinds: tuple[type, ...] = ALL_KINDS,
+        merged: bool = False,
     ) -> Iterator[tuple[Band | None, Packet]]:
         """Everything, in as few passes as can be, each packet with the band of its pass.
 
         With `merged`, several bands come as one stream of events, as from `events`.
         """
-        others = tuple(kind for kind in ALL_KINDS if kind is not Events)
+        others = tuple(kind for kind in kinds if kind is not Events and self.reader.may_hold(kind))
         if merged and len(self.bands) > 1:
             yield from ((None, events) for events in self.events(advance=advance))
             yield from ((None, packet) for packet in self._pass(others, self.bands[0], None))
@@ -233,10 +236,10 @@ class Recording:
                     advance((done + fraction) / len(bands))
 
             # Only a pass over one kind can stop early, since files interleave kinds loosely.
-            apart = self.end_us != FOREVER_US
+            apart = self.end_us != FOREVER_US and bool(others)
             view = self if band is bands[-1] and not apart else self.rereadable()
             for packet in view._pass(
-                (Events,) if apart or number else ALL_KINDS, band, advance_pass
+                (Events,) if apart or number else (Events, *others), band, advance_pass
             ):
                 yield None if merged else band, packet
         for kind in others if apart else ():

@@ -21,7 +21,8 @@ class Target(NamedTuple):
     """A writer is given only the kinds that it `carries`.
 
     Without `bands` it gets their events merged, and without `devices` one track. With `streams`
-    it never seeks, and so can write to a pipe.
+    it never seeks, and so can write to a pipe. With `triggers_first` every trigger comes before
+    the first event, so that it can merge them into one stream.
     """
 
     title: str
@@ -31,6 +32,7 @@ class Target(NamedTuple):
     bands: bool = False
     devices: bool = False
     streams: bool = False
+    triggers_first: bool = False
 
     def load(self) -> Write:
         write: Write = pkgutil.resolve_name(f"evtools.formats.{self.writer}")
@@ -44,10 +46,20 @@ TARGETS = {
     ),
     "dsec": Target("DSEC-style HDF5", (".h5", ".hdf5"), "hdf5.dsec_writer:write"),
     "evt3": Target(
-        "EVT3", (".raw",), "prophesee.raw_writer:write_evt3", (Events, Triggers), streams=True
+        "EVT3",
+        (".raw",),
+        "prophesee.raw_writer:write_evt3",
+        (Events, Triggers),
+        streams=True,
+        triggers_first=True,
     ),
     "evt2": Target(
-        "EVT2", (".raw",), "prophesee.raw_writer:write_evt2", (Events, Triggers), streams=True
+        "EVT2",
+        (".raw",),
+        "prophesee.raw_writer:write_evt2",
+        (Events, Triggers),
+        streams=True,
+        triggers_first=True,
     ),
     "dat": Target("DAT", (".dat",), "prophesee.dat_writer:write", streams=True),
     "aedat4": Target(

@@ -12,7 +12,7 @@ from evtools.core.events import Events
 from evtools.core.limits import Size
 from evtools.core.output import opened_output
 from evtools.core.progress import Progress
-from evtools.core.reader import Band, Packet
+from evtools.core.reader import ALL_KINDS, Band, Packet
 from evtools.core.recording import Recording, printable
 from evtools.core.samples import Boxes, Frame, Imu, Triggers
 from evtools.core.track import Track
@@ -116,7 +116,13 @@ class _Job:
         # Devices of one stream share its bytes, which only the last may use up.
         view = recording if recording is self._recordings[-1] else recording.rereadable()
         is_empty = True
-        for band, packet in view.packets(advance, merged=not self._target.bands):
+        kinds = ALL_KINDS
+        if self._target.triggers_first and recording.reader.may_hold(Triggers):
+            kinds = tuple(kind for kind in kinds if kind is not Triggers)
+            if len(triggers := recording.triggers()):
+                is_empty = False
+                yield None, triggers[triggers.t.argsort(kind="stable")]
+        for band, packet in view.packets(advance, kinds, merged=not self._target.bands):
             is_empty = False
             yield band, packet
         if is_empty and (recording.is_clipped or len(self._recordings) == 1):

@@ -1,7 +1,6 @@
 """Prophesee DAT: a 32-bit time and a 32-bit address per record."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numba import njit
@@ -13,10 +12,10 @@ from evtools.core.reader import Device, Hints, Packet, Reader, Request
 from evtools.core.samples import Triggers
 from evtools.core.source import Source
 from evtools.formats.blocks import record_blocks
+from evtools.formats.clock import CLOCK_RANGE_US, Unwrapper
 from evtools.formats.prophesee.header import read_header
 
 _KIND_OF_TYPE: dict[int, type] = {0: Events, 12: Events, 14: Triggers}
-_CLOCK_RANGE = 2**32
 # Bits of x, of y and of polarity, from bit 0 up.
 _LAYOUT = (14, 14, 4)
 _LAYOUT_BEFORE_VERSION_2 = (9, 8, 1)
@@ -24,7 +23,7 @@ _LAYOUT_BEFORE_VERSION_2 = (9, 8, 1)
 
 class DatReader(Reader):
     format = "dat"
-    clock_range_us = _CLOCK_RANGE
+    clock_range_us = CLOCK_RANGE_US
 
     def __init__(self, source: Source, hints: Hints) -> None:
         super().__init__(source, hints)
@@ -43,32 +42,15 @@ class DatReader(Reader):
     def packets(self, request: Request) -> Iterator[Packet]:
         if self._kind not in request.kinds:
             return
-        previous_us = 0
+        unwrap = Unwrapper(self.max_disorder_us)
         for records in record_blocks(self.source, request, self._offset, "<u8"):
-            events = Events.empty(len(records))
-            previous_us = _unwrap(records, previous_us, self.max_disorder_us, events.t)
+            t = unwrap(records.view("<u4")[::2])
             if self._kind is Triggers:
-                yield Triggers.from_edges(events.t, records >> 32 & 0xF, records >> 58)
+                yield Triggers.from_edges(t, records >> 32 & 0xF, records >> 58)
             else:
-                _split(records, *self._layout, events.x, events.y, events.p)
-                yield events
-
-
-@njit(cache=True, nogil=True)
-def _unwrap(records: Array, previous_us: int, jitter_us: int, t: Array) -> int:
-    stored = previous_us % _CLOCK_RANGE
-    wrapped = previous_us - stored
-    for index in range(len(records)):
-        step: Any = np.int64(np.uint32(records[index])) - stored
-        stored += step
-        if abs(step) >= _CLOCK_RANGE // 2:
-            if step < 0:
-                wrapped += _CLOCK_RANGE
-            elif wrapped and step >= _CLOCK_RANGE - jitter_us:
-                # A late event from just before the wrap, not a pause of 71 minutes.
-                wrapped -= _CLOCK_RANGE
-        t[index] = wrapped + stored
-    return wrapped + stored
+                room = Events.empty(len(records))
+                _split(records, *self._layout, room.x, room.y, room.p)
+                yield Events.unchecked(t=t, x=room.x, y=room.y, p=room.p)
 
 
 @njit(cache=True, nogil=True)
