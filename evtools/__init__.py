@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from evtools.core.recording import Recording
     from evtools.core.samples import TRIGGER_KINDS, Boxes, Frame, Imu, Triggers
     from evtools.core.window import Window
+    from evtools.formats.rectify_maps import read_rectify_map
+    from evtools.ops.filters import Filters
+    from evtools.ops.hot_pixels import PixelCounter, find_hot_pixels
     from evtools.ops.images import (
         binary_frame,
         count_frame,
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
     from evtools.ops.windows import Windows
     from evtools.tasks.convert import convert
     from evtools.tasks.demo import demo
+    from evtools.tasks.filter_chain import FilterChain, FilterReport, filter_events
+    from evtools.tasks.filtering import filter
     from evtools.tasks.info import info
     from evtools.tasks.opening import open_recording as open
     from evtools.tasks.pack import pack
@@ -42,12 +47,17 @@ else:
         "core.recording": "Recording",
         "core.samples": "TRIGGER_KINDS Boxes Frame Imu Triggers",
         "core.window": "Window",
+        "formats.rectify_maps": "read_rectify_map",
+        "ops.filters": "Filters",
+        "ops.hot_pixels": "PixelCounter find_hot_pixels",
         "ops.images": "binary_frame count_frame overlay_frame polarity_frame time_surface",
         "ops.representations": "EventImage StackedHistogram VoxelGrid",
         "ops.voxels": "stacked_histogram voxel_grid",
         "ops.windows": "Windows",
         "tasks.convert": "convert",
         "tasks.demo": "demo",
+        "tasks.filter_chain": "FilterChain FilterReport filter_events",
+        "tasks.filtering": "filter",
         "tasks.info": "info",
         "tasks.opening": "open",
         "tasks.pack": "pack",

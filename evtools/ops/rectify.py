@@ -1,0 +1,146 @@
+"""Moving each pixel to where a map says, as DSEC's `rectify_map` does."""
+
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from evtools.core.columns import Array
+from evtools.core.errors import InputError
+from evtools.core.events import Events
+from evtools.core.limits import Size
+from evtools.ops.checks import kernel_columns
+from evtools.ops.geometry import Move, as_pixels, overlap, placed
+from evtools.ops.selecting import selected
+
+_NOWHERE = 2**16 - 1
+# Neighbours that land further apart than this have a tear between them, which stays black.
+_MAX_STRETCH = 16
+# A box's sides bend, so it is followed at this many points each way.
+_BOX_SAMPLES = 17
+_BOXES_AT_ONCE = 512
+
+
+class Rectify(Move):
+    """`targets` is (height, width, 2): the x and y that each pixel's centre goes to."""
+
+    def __init__(self, size: Size, targets: Array) -> None:
+        if targets.shape != (size[1], size[0], 2):
+            raise InputError(
+                f"the rectification map has shape {targets.shape}, and a {size[0]}x{size[1]} "
+                f"sensor needs {(size[1], size[0], 2)}. Give this camera's map, or its true --size"
+            )
+        self.size = size
+        # So far out, a target is as good as none, and sums of such cannot overflow.
+        self._targets = np.where(np.abs(targets) < 1e9, targets, np.nan).astype(np.float64)
+        nearest = np.floor(self._targets + 0.5)
+        self._lands = _on_sensor(self._targets, size)
+        self._nearest = np.where(self._lands[..., None], nearest, _NOWHERE).astype(np.uint16, "C")
+        right, down = np.diff(self._targets[:-1], axis=1), np.diff(self._targets[:, :-1], axis=0)
+        areas = right[..., 0] * down[..., 1] - right[..., 1] * down[..., 0]
+        self.mirrors = bool(np.nansum(np.sign(areas)) < 0)
+
+    def events(self, events: Events) -> Events:
+        _, x, y, _ = kernel_columns(events, self.size)
+        moved = placed(events, np.empty_like(x), np.empty_like(y))
+        _look_up(x, y, self._nearest.reshape(len(self._nearest), -1), moved.x, moved.y)
+        return selected(moved, moved.x != _NOWHERE)
+
+    def pixels(self, pixels: Array) -> Array:
+        is_seen, taps = self._inverse
+        result = np.zeros(pixels.shape, pixels.dtype)
+        result[is_seen] = as_pixels(_blend(pixels, taps), pixels)
+        return result
+
+    def points(self, points: Array) -> Array:
+        is_known = np.isfinite(points).all(axis=-1, keepdims=True)
+        taps = _bilinear_taps(np.where(is_known, points - 0.5, 0), self.size)
+        return np.where(is_known, _blend(self._targets, taps) + 0.5, np.nan)
+
+    def corners(self, corners: Array) -> Array:
+        steps = np.linspace(0, 1, _BOX_SAMPLES)
+        grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+        is_seen = overlap(corners, self.size)
+        bounds = np.where(is_seen[:, None, None], corners.clip(0, self.size), np.nan)
+        for start in range(0, len(bounds), _BOXES_AT_ONCE):
+            part = bounds[start : start + _BOXES_AT_ONCE]
+            points = self.points(part[:, :1] + grid * (part[:, 1:] - part[:, :1]))
+            part[:, 0], part[:, 1] = np.fmin.reduce(points, 1), np.fmax.reduce(points, 1)
+        return bounds
+
+    @cached_property
+    def _inverse(self) -> tuple[Array, list[tuple[Array, Array]]]:
+        """The new pixels that show a part of the sensor, and how to sample that part."""
+        sources = np.full(self._targets.shape, np.nan)
+        # Continued by a pixel, to reach the outer halves of the pixels on the border.
+        mesh = np.pad(self._targets, [(1, 1), (1, 1), (0, 0)], "reflect", reflect_type="odd")
+        _invert(np.ascontiguousarray(mesh), sources)
+        is_seen = _on_sensor(sources, self.size)
+        # Beside a tear or a NaN, a pixel that gets events shows the pixel that they come from.
+        old_y, old_x = np.nonzero(self._lands)
+        new_x, new_y = self._nearest[self._lands].T
+        gaps = ~is_seen[new_y, new_x]
+        sources[new_y[gaps], new_x[gaps]] = np.stack([old_x[gaps], old_y[gaps]], axis=1)
+        is_seen[new_y, new_x] = True
+        return is_seen, _bilinear_taps(
+            sources[is_seen].clip(0, np.subtract(self.size, 1)), self.size
+        )
+
+
+def _on_sensor(centres: Array, size: Size) -> Array:
+    return np.asarray(((centres + 0.5 >= 0) & (centres + 0.5 < size)).all(axis=-1))
+
+
+def _bilinear_taps(centres: Array, size: Size) -> list[tuple[Array, Array]]:
+    """Four pixel numbers with their weights, for each point. Past the border they extrapolate."""
+    last = np.subtract(size, 1)
+    low = np.floor(centres).clip(0, np.maximum(last - 1, 0)).astype(np.intp)
+    share = centres - low
+    # A pixel with no weight is swapped for the other one, as it may hold NaN.
+    first, second = low + (share == 1), np.minimum(low + (share != 0), last)
+    sides = (np.minimum(first, last), 1 - share), (second, share)
+    return [
+        (y[..., 1] * size[0] + x[..., 0], x_weight[..., :1] * y_weight[..., 1:])
+        for x, x_weight in sides
+        for y, y_weight in sides
+    ]
+
+
+def _blend(image: Array, taps: list[tuple[Array, Array]]) -> Array:
+    flat = image.reshape(-1, image.shape[2])
+    return np.asarray(sum(flat.take(numbers, axis=0) * weights for numbers, weights in taps))
+
+
+@njit(cache=True, nogil=True)
+def _look_up(x: Array, y: Array, pairs: Array, new_x: Array, new_y: Array) -> None:
+    for i in range(len(x)):
+        row, column = y[i], np.uint64(2) * x[i]
+        new_x[i], new_y[i] = pairs[row, column], pairs[row, column + np.uint64(1)]
+
+
+@njit(cache=True, nogil=True)
+def _invert(mesh: Array, sources: Array) -> None:
+    """Draw each cell between four targets as two triangles, coloured by where they come from."""
+    height, width = sources.shape[:2]
+    for row in range(mesh.shape[0] - 1):
+        for column in range(mesh.shape[1] - 1):
+            for y, x, step in (row, column, 1), (row + 1, column + 1, -1):
+                x0, y0 = mesh[y, x, 0], mesh[y, x, 1]
+                ux, uy = mesh[y, x + step, 0] - x0, mesh[y, x + step, 1] - y0
+                vx, vy = mesh[y + step, x, 0] - x0, mesh[y + step, x, 1] - y0
+                area = ux * vy - uy * vx
+                if not (abs(area) > 0 and max(abs(ux), abs(uy), abs(vx), abs(vy)) <= _MAX_STRETCH):
+                    continue
+                for new_y in _span(y0, uy, vy, height):
+                    for new_x in _span(x0, ux, vx, width):
+                        u = ((new_x - x0) * vy - (new_y - y0) * vx) / area
+                        v = ((new_y - y0) * ux - (new_x - x0) * uy) / area
+                        if min(u, v, 1 - u - v) > -1e-9:
+                            sources[new_y, new_x, 0] = x - 1 + step * u
+                            sources[new_y, new_x, 1] = y - 1 + step * v
+
+
+@njit(cache=True, nogil=True)
+def _span(origin: float, u: float, v: float, side: int) -> range:
+    first, last = origin + min(0.0, u, v), origin + max(0.0, u, v)
+    return range(max(int(np.ceil(first)), 0), min(int(np.floor(last)) + 1, side))
