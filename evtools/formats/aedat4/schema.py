@@ -1,0 +1,28 @@
+"""The fixed facts of AEDAT 4 that reading and writing share."""
+
+import struct
+
+import numpy as np
+
+from evtools.core.events import Events
+from evtools.core.samples import Frame, Imu, Triggers
+
+MAGIC = b"#!AER-DAT4.0\r\n"
+PACKET_HEADER = struct.Struct("<iI")
+"""A packet's stream and the length of its payload."""
+KINDS: dict[str, type] = {"EVTS": Events, "FRME": Frame, "IMUS": Imu, "TRIG": Triggers}
+
+# Coordinates are signed in the file. Read unsigned, a negative one is far outside any sensor.
+EVENT = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("on", "u1"), ("padding", "V3")])
+# The tables' fields, by index.
+IMU_FIELDS = ["<i8"] + ["<f4"] * 10
+TRIGGER_FIELDS = ["<i8", "u1"]
+# By OpenCV type code: sample type, and the order that turns BGR(A) into RGB(A) and back.
+PIXEL_FORMATS = {
+    0: ("u1", [0]),
+    2: ("<u2", [0]),
+    16: ("u1", [2, 1, 0]),
+    18: ("<u2", [2, 1, 0]),
+    24: ("u1", [2, 1, 0, 3]),
+    26: ("<u2", [2, 1, 0, 3]),
+}
