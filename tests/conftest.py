@@ -51,6 +51,6 @@ def block_bytes(monkeypatch):
     def set_to(n_bytes):
         monkeypatch.setattr("evtools.formats.blocks.BLOCK_BYTES", n_bytes)
         monkeypatch.setattr("evtools.formats.aedat4.reader._BATCH_BYTES", n_bytes)
-        monkeypatch.setattr("evtools.formats.packed.events._BATCH_ROWS", max(n_bytes // 8, 1))
+        monkeypatch.setattr("evtools.formats.hdf5.rows._BATCH_ROWS", max(n_bytes // 8, 1))
 
     return set_to

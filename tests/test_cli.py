@@ -58,9 +58,10 @@ def test_a_guessed_size_is_said_unless_quiet(run, tmp_path, events):
     [
         ("missing.raw", "no such file"),
         ("empty.raw", "is empty"),
-        ("text.raw", "not a recording"),
+        ("text.raw", "no rows of a time"),
+        ("binary.raw", "not a recording"),
         ("folder", "is a folder"),
-        ("other.h5", "not a packed recording"),
+        ("other.h5", "HDF5 that holds no events"),
         ("header.raw", "holds no events"),
         ("outside.raw", "outside the 64x48 sensor"),
         ("huge.raw", "limit is 16,384"),
@@ -69,6 +70,7 @@ def test_a_guessed_size_is_said_unless_quiet(run, tmp_path, events):
 def test_bad_input_is_one_message_and_no_file(run, events, command, output, name, message):
     Path("empty.raw").touch()
     Path("text.raw").write_text("% a comment\nhello")
+    Path("binary.raw").write_bytes(bytes(range(99)))
     Path("folder").mkdir()
     h5py.File("other.h5", "w").close()
     write_evt3(Path("header.raw"), events[:0])
@@ -176,21 +178,32 @@ def test_a_terminal_shows_rate_and_time_left(run, raw):
     assert re.search(rb"\d+%.*events/s.*left", shown)
 
 
-@needs_posix
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def bytes_written(job):
+    return int(re.search(r"wchar: (\d+)", Path(f"/proc/{job.pid}/io").read_text())[1])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="watches the job through /proc")
+@pytest.mark.parametrize(
+    ("number", "status"),
+    [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)],
+)
 def test_an_interrupted_job_leaves_nothing(run, raw, number, status):
-    command = [*EVTOOLS, "voxelize", raw, "-o", "v.h5", "--stride", "1us"]
+    Path("v.h5").write_text("old")
+    command = [*EVTOOLS, "voxelize", raw, "-o", "v.h5", "--stride", "1us", "--force"]
     # A shell starts its background jobs with SIGINT ignored, and children inherit that.
     with subprocess.Popen(
-        command, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+        command,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: [
+            signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)
+        ],
     ) as job:
-        while job.poll() is None and not any(
-            p.stat().st_size > 10**6 for p in Path().glob("*/new")
-        ):
+        while job.poll() is None and bytes_written(job) < 10**7:
             time.sleep(0.02)
         job.send_signal(number)
         assert b"Traceback" not in job.stderr.read()
-    assert (job.returncode, files()) == (status, ["in.raw"])
+    assert (job.returncode, files()) == (status, ["in.raw", "v.h5"])
+    assert Path("v.h5").read_text() == "old"
 
 
 @needs_posix

@@ -7,7 +7,7 @@ import pytest
 
 import evtools
 from evtools import Events, InputError, LimitError, Note
-from evtools.formats.hdf5_chunks import ChunkReader
+from evtools.formats.hdf5.chunks import ChunkReader
 from tests.builders import WRITERS
 from tests.builders.common import SIZE, random_events
 from tests.builders.packed import write_ms_evs, write_multispectral
@@ -171,7 +171,7 @@ def test_groups_with_no_leaves_count_as_absent(tmp_path, events):
 
 
 def test_frames_whose_chunks_span_many(tmp_path, monkeypatch):
-    monkeypatch.setattr("evtools.formats.packed.reader._FRAME_BLOCK_BYTES", 40)
+    monkeypatch.setattr("evtools.formats.hdf5.frames._BLOCK_BYTES", 40)
     pixels = np.arange(240, dtype=np.uint8).reshape(20, 3, 4)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("device0/images/frames", data=pixels, chunks=(7, 2, 2))
@@ -208,7 +208,7 @@ def test_what_is_not_carried_over_is_named(tmp_path, events):
         ("ys", [1, 2.5], InputError, "whole numbers"),
         ("ps", [1, 2], InputError, "p must hold"),
         ("ts", [1, 2], InputError, "float seconds"),
-        ("ts", [1, np.nan], LimitError, "time of nan"),
+        ("ts", [1, np.nan], InputError, "not a number"),
         ("ts", [1.7e15, 1.8e15], LimitError, "Check the unit"),
     ],
 )

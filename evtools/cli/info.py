@@ -12,30 +12,45 @@ _SIZE_REMARKS = {"file": "", "option": " (from --size)", "extent": " (the events
 @click.command()
 @click.argument("recording", metavar="REC")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Report cuts, disorder, clock resets, rollovers, gaps and hot pixels; exit 1 on damage.",
+)
+@click.option(
+    "--plot",
+    metavar="OUT",
+    help="Draw the event rate and each pixel's activity: .png, .svg or .pdf.",
+)
 @options.selection
+@options.force
 @options.quiet
-def info(recording: str, as_json: bool, **selection: Any) -> None:
+def info(recording: str, as_json: bool, **keywords: Any) -> None:
     """Say what a recording holds.
 
     \b
     Examples:
       evtools info drive.raw
       evtools info street.aedat4 --json
+      evtools info drive.raw --check --plot drive.png
     """
     import json
 
     import evtools
 
     with progress_bar("Reading") as progress:
-        summary = evtools.info(recording, progress=progress, **selection)
+        summary = evtools.info(recording, progress=progress, **keywords)
     if as_json:
         click.echo(json.dumps(summary, indent=2))
     else:
         click.echo("\n".join(f"{label:<10}{text}" for label, text in _rows(summary)))
+    if summary.get("damaged"):
+        raise click.exceptions.Exit(1)
 
 
 def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    rows = [("File", f"{summary['path']} ({scaled(summary['bytes'])}B)")]
+    length = "" if summary["bytes"] is None else f" ({scaled(summary['bytes'])}B)"
+    rows = [("File", summary["path"] + length)]
     rows.append(("Format", summary["format"]))
     if summary["n_devices"] > 1:
         last = summary["n_devices"] - 1
@@ -68,4 +83,9 @@ def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Triggers", f"{summary['n_triggers']:,} ({kinds})"))
     if summary["n_boxes"]:
         rows.append(("Boxes", f"{summary['n_boxes']:,}"))
+    for finding in summary.get("findings", ()):
+        device = f"device {finding['device']}: " if summary["n_devices"] > 1 else ""
+        rows.append(("Damage" if finding["damage"] else "Remark", device + finding["message"]))
+    if "damaged" in summary:
+        rows.append(("Check", "damaged" if summary["damaged"] else "no damage"))
     return rows

@@ -1,6 +1,7 @@
 """The `evtools` command: finding a subcommand, and turning errors into exit statuses."""
 
 import gc
+import os
 import signal
 import sys
 import warnings
@@ -34,7 +35,9 @@ class _Commands(click.Group):
             failure = click.UsageError if isinstance(error, SettingsError) else click.ClickException
             raise failure(str(error)) from error
         except BrokenPipeError:
-            raise  # click ends quietly on this one
+            # The reader has all that it wants. Python would complain when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return None
         except OSError as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
@@ -45,17 +48,22 @@ class _Commands(click.Group):
             ctx.exit(130)
         # Notes wait for success, so that a failure is one message.
         if not ctx.meta.get("quiet"):
-            for message in dict.fromkeys(str(warning.message) for warning in caught):
-                click.echo(f"Note: {message}", err=True)
+            messages = dict.fromkeys(str(warning.message) for warning in caught)
+            for message in messages:
+                # A pass over events says more of the same damage than one over frames.
+                if not any(other.startswith(f"{message}. ") for other in messages):
+                    click.echo(f"Note: {message}", err=True)
         return result
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="evtools")
 def main() -> None:
-    """Turn event-camera recordings into voxel grids, frames and packed HDF5.
+    """Read, convert and filter event-camera recordings, and make tensors of them.
 
-    Reads Prophesee RAW (EVT2, EVT2.1, EVT3) and DAT, AEDAT 4, and packed HDF5.
+    Reads Prophesee RAW, DAT and HDF5, AEDAT 2 to 4, ROS bags, N-MNIST, Event Stream, text and
+    CSV, NumPy, Parquet, and the HDF5 of DSEC, MVSEC, M3ED, RVT, event_utils, v2e and MS-EVS.
+    A recording named - is standard input.
 
     \b
     Examples:
@@ -67,7 +75,9 @@ def main() -> None:
 def run() -> None:
     """The program's entry point: `main`, with settings that belong to a whole process."""
     # A scheduler's kill then unwinds as Ctrl-C does, and removes the unfinished output.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    for ending in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, lambda number, frame: sys.exit(128 + number))
     # Importing numba makes many objects and no garbage; collecting then, or at exit, is wasted.
     gc.set_threshold(200_000)
     # Workers need the interpreter for a moment between chunks, and would wait 5 ms for it.

@@ -5,11 +5,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from evtools.core.errors import OutputError
+
+_OPEN_FILES = "/proc/self/fd"
 
 
 @contextmanager
@@ -31,19 +33,53 @@ def publishing(
         _check_replaceable(output, force, owns)
         # Resolved, so that a link to another disk is written through and not replaced.
         target = Path(os.path.realpath(output))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        staging = Path(tempfile.mkdtemp(prefix=".evtools-", suffix=".partial", dir=target.parent))
-        try:
-            yield staging / "new"
+        with _folder_made(target.parent), ExitStack() as resources:
+            unnamed = None if owns else _unnamed_file(target.parent, resources)
+            staged = _staging_folder(target.parent, resources) / "new" if unnamed is None else None
+            yield staged or Path(f"{_OPEN_FILES}/{unnamed}")
             _check_replaceable(output, force, owns)
+            if staged is None:
+                staged = _staging_folder(target.parent, resources) / "new"
+                # With a folder's descriptor, Python calls linkat, which follows the link.
+                os.link(f"{_OPEN_FILES}/{unnamed}", staged, src_dir_fd=unnamed)
             if target.is_dir():
-                target.rename(staging / "old")
-            (staging / "new").replace(target)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+                target.rename(staged.with_name("old"))
+            staged.replace(target)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise OutputError(f"{output}: cannot be written: {cause}") from error
+
+
+@contextmanager
+def _folder_made(folder: Path) -> Iterator[None]:
+    """Make a folder and its parents, and remove them again after a failure."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except BaseException:
+        with suppress(OSError):
+            for each in missing:
+                each.rmdir()
+        raise
+
+
+def _unnamed_file(folder: Path, resources: ExitStack) -> int | None:
+    """A file that even a killed process cannot leave behind, where the system has such files."""
+    if not hasattr(os, "O_TMPFILE") or not Path(_OPEN_FILES).is_dir():
+        return None
+    try:
+        descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    except OSError:
+        return None
+    resources.callback(os.close, descriptor)
+    return descriptor
+
+
+def _staging_folder(folder: Path, resources: ExitStack) -> Path:
+    staging = tempfile.mkdtemp(prefix=".evtools-", suffix=".partial", dir=folder)
+    resources.callback(shutil.rmtree, staging, ignore_errors=True)
+    return Path(staging)
 
 
 @contextmanager
@@ -55,8 +91,13 @@ def opened_output(
         with publishing(Path(output), force=force, inputs=inputs) as path, path.open("wb") as file:
             yield file
         return
-    yield sys.stdout.buffer
-    sys.stdout.buffer.flush()
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"standard output cannot be written: {error.strerror}") from error
 
 
 def _check_replaceable(output: Path, force: bool, owns: Callable[[str], bool] | None) -> None:

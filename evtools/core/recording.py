@@ -1,5 +1,6 @@
 """One camera's view of an open file."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -71,6 +72,7 @@ class Recording:
     keeps_stream: bool = False
     faults: Faults | None = None
     """If given, passes over events report here, and not in notes."""
+    _extents: dict[Band | None, Size] = field(default_factory=dict, repr=False, compare=False)
 
     def __enter__(self) -> Self:
         return self
@@ -112,17 +114,27 @@ class Recording:
     def is_clipped(self) -> bool:
         return (self.start_us, self.end_us) != (-FOREVER_US, FOREVER_US)
 
-    @cached_property
+    @property
+    def is_stream(self) -> bool:
+        return self.reader.source.n_bytes is None
+
+    @property
+    def inputs(self) -> list[Path]:
+        """What an output must not replace."""
+        return [] if self.is_stream else [self.path]
+
+    @property
     def extent(self) -> Size:
-        """The smallest sensor that holds all of the device's events, found by a scan."""
-        width = height = 0
+        """The smallest sensor that holds all of the device's events. It may take a scan."""
+        bands = self.reader.devices[self.device].bands or (None,)
         with reading(self.path):
-            for band in self.reader.devices[self.device].bands or (None,):
-                for packet in self._wanted(
-                    Request(self.device, (Events,), band, threads=self.threads)
-                ):
-                    width, height = map(max, (width, height), cast(Surveyed, packet).extent)
-        return width, height
+            for band in bands:
+                if band not in self._extents:
+                    deque(
+                        self._wanted(Request(self.device, (Events,), band, threads=self.threads)), 0
+                    )
+        widths, heights = zip(*(self._extents[band] for band in bands), strict=True)
+        return max(widths), max(heights)
 
     @cached_property
     def size(self) -> Size:
@@ -246,9 +258,18 @@ class Recording:
             yield from ((None, packet) for packet in self._pass((kind,), bands[0], None))
 
     def _wanted(self, request: Request) -> Iterator[Packet | Surveyed]:
+        width = height = 0
         for packet in self.reader.packets(request):
             if (Events if isinstance(packet, Surveyed) else type(packet)) in request.kinds:
-                yield Surveyed.of(packet) if isinstance(packet, Events) else packet
+                packet = Surveyed.of(packet) if isinstance(packet, Events) else packet
+                if isinstance(packet, Surveyed):
+                    width, height = max(width, packet.extent[0]), max(height, packet.extent[1])
+                yield packet
+        if Events in request.kinds and (request.start_us, request.end_us) == (
+            -FOREVER_US,
+            FOREVER_US,
+        ):
+            self._extents[request.band] = width, height
 
     def _only(
         self, kind: type[Kind], band: Band | None = None, advance: Advance | None = None
@@ -299,13 +320,15 @@ class Recording:
                 self._note(faults, last_us)
 
     def _request(self, kinds: tuple[type, ...], band: Band | None, faults: Faults) -> Request:
+        # A pass over part of the events does not learn their extent, so a scan may follow it.
+        may_scan = not self.stated_size and self.is_clipped and band not in self._extents
         request = Request(
             self.device,
             kinds,
             band,
             threads=self.threads,
             damage=faults.damage.append,
-            last=Events in kinds and not self.keeps_stream,
+            last=Events in kinds and not (self.keeps_stream or may_scan),
         )
         if self.segment is not None:
             # The events define the segments, and the range is on the clock that comes of them.

@@ -4,6 +4,8 @@ import io
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
@@ -22,6 +24,8 @@ class Source:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.name = path.name
+        """The recording's own file name, without that of any wrapper."""
 
     @property
     def n_bytes(self) -> int | None:
@@ -44,8 +48,20 @@ class Source:
         n_bytes = self.n_bytes
         return file.tell() / n_bytes if n_bytes else 0.0
 
+    def beside(self, name: str) -> Traversable | None:
+        """A file that comes with the recording, by its path from the recording's folder."""
+        return self.path.parent / name if (self.path.parent / name).is_file() else None
+
     def close(self) -> None:
         pass
+
+
+def widen_pipe(file: IO[bytes]) -> None:
+    """Linux's usual 64 kB would make the two ends wait for each other many times a chunk."""
+    with suppress(ImportError, AttributeError, OSError):
+        import fcntl
+
+        fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, _COPY_BYTES)
 
 
 class Stream(Source):
@@ -55,6 +71,7 @@ class Stream(Source):
 
     def __init__(self, path: Path, pipe: IO[bytes], close: Callable[[], None] = lambda: None):
         super().__init__(path)
+        widen_pipe(pipe)
         self._pipe: Any = pipe
         self._close_pipe = close
         self._copy: Any = tempfile.SpooledTemporaryFile(4 * _COPY_BYTES)  # noqa: SIM115

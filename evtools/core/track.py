@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from evtools.core.events import Events
 from evtools.core.limits import Size
-from evtools.core.reader import Band, Packet
+from evtools.core.reader import ALL_KINDS, Band, Packet
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,18 @@ class Track:
 
     packets: Callable[[], Iterator[tuple[Band | None, Packet]]]
     size: Callable[[], Size | None]
-    """May scan the input, and so comes before `packets`. None only if there are no events."""
+    """Before `packets` has ended, this may scan the input. None only if there are no events."""
     source: Path
     """The input, for messages."""
     bands: tuple[Band, ...] = ()
     metadata: Mapping[str, str] = field(default_factory=dict)
     provenance: Mapping[str, str] = field(default_factory=dict)
     threads: int = 1
+    kinds: tuple[type, ...] = ALL_KINDS
+    """The kinds of packet that there may be."""
     lost: Counter[str] = field(default_factory=Counter)
     """A writer counts here what it cannot carry, under a plural such as "frame markers"."""
+
+    def events(self) -> Iterator[Events]:
+        """In place of `packets`, for a writer that takes nothing else."""
+        return (packet for _, packet in self.packets() if isinstance(packet, Events))

@@ -1,5 +1,6 @@
 """Telling a file's format from its content. A new format is one module and one row here."""
 
+import codecs
 import os
 import pkgutil
 import re
@@ -9,13 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from evtools.core.errors import InputError
+from evtools.core.errors import InputError, SettingsError
 from evtools.core.reader import Hints, Reader
 from evtools.core.source import Source, Stream
 from evtools.formats.prophesee.header import read_header
 
 STANDARD_INPUT = Path("<stdin>")
-_HEAD_BYTES = 64
+_HEAD_BYTES = 512
+_ZIP = rb"PK(\x03\x04|\x05\x06)"
 Recognizer = Callable[[Source, bytes], bool]
 
 
@@ -29,6 +31,10 @@ class Format(NamedTuple):
 
 def _opens_with(pattern: bytes) -> Recognizer:
     return lambda source, head: bool(re.match(pattern, head))
+
+
+def _is_text(source: Source, head: bytes) -> bool:
+    return bool(re.fullmatch(rb"[^\x00-\x08\x0e-\x1f]+\x00*", head))
 
 
 FORMATS = (
@@ -48,26 +54,44 @@ FORMATS = (
     Format(
         "Event Stream", _opens_with(rb"Event Stream[\0-\x08]"), "event_stream:EventStreamReader"
     ),
-    Format("HDF5", _opens_with(rb"\x89HDF\r\n\x1a\n"), "packed.reader:PackedReader"),
+    Format("HDF5", _opens_with(rb"\x89HDF\r\n\x1a\n"), "hdf5.opening:open_hdf5"),
     Format(
         "ROS bag",
         _opens_with(rb"#ROSBAG V|\x89MCAP0\r\n|SQLite format 3\0|rosbag2_bagfile_information:"),
         "ros.reader:RosReader",
     ),
+    Format("NPY", _opens_with(rb"\x93NUMPY"), "arrays.npy:NpyReader"),
+    Format("NPZ", _opens_with(_ZIP), "arrays.npy:NpzReader"),
+    Format("Parquet", _opens_with(rb"PAR1"), "arrays.parquet:ParquetReader"),
+    Format("Arrow stream", _opens_with(rb"\xff{4}"), "arrays.pipe:ArrowReader"),
+    Format("text", _is_text, "text.reader:TextReader"),
     Format(
         "N-MNIST",
-        lambda source, head: source.path.suffix.lower() in (".bin", ".bs2"),
+        lambda source, head: source.name.lower().endswith((".bin", ".bs2")),
         "nmnist:NmnistReader",
     ),
 )
+_WRAPPERS = {
+    rb"\x1f\x8b\x08": "Gzipped",
+    rb"\x28\xb5\x2f\xfd|[P-_]\x2a\x4d\x18": "Zstandard",
+    _ZIP: "unzipped",
+}
 
 
 def open_reader(path: str | os.PathLike[str], hints: Hints) -> Reader:
     source = _source(path)
     try:
         head = source.head(_HEAD_BYTES)
+        for magic, wrapper in _WRAPPERS.items():
+            if re.match(magic, head):
+                source = pkgutil.resolve_name(f"evtools.formats.compressed:{wrapper}")(source)
+                head = source.head(_HEAD_BYTES)
+        if not head and source.n_bytes is None:
+            raise InputError("nothing came through the pipe. Check the command that feeds it")
         if not head:
             raise InputError("the file is empty. Check that it was recorded or copied whole")
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise InputError("is UTF-16 text. Save it as UTF-8, which spreadsheets call CSV UTF-8")
         for known in FORMATS:
             if known.recognizes(source, head):
                 reader: Reader = pkgutil.resolve_name(f"evtools.formats.{known.reader}")(
@@ -85,6 +109,8 @@ def open_reader(path: str | os.PathLike[str], hints: Hints) -> Reader:
 
 def _source(name: str | os.PathLike[str]) -> Source:
     if name == "-":
+        if sys.stdin.isatty():
+            raise SettingsError("is a terminal. Pipe a recording into it, or name a file")
         return Stream(STANDARD_INPUT, sys.stdin.buffer)
     path = Path(name)
     if not path.exists():

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -88,6 +89,10 @@ def target_for(output: str | os.PathLike[str], name: TargetName | None) -> Targe
             choices = ", ".join(key for key, known in TARGETS.items() if known.streams)
             raise SettingsError(
                 f"{target.title} cannot go to a pipe. Name a file, or use {choices}"
+            )
+        if name != "csv" and sys.stdout.isatty():
+            raise SettingsError(
+                "binary data is not written to a terminal. Pipe it on, name a file, or give --to csv"
             )
         return target
     if os.fspath(output).endswith(("/", os.sep)):

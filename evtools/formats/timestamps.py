@@ -12,19 +12,10 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError, SettingsError
 from evtools.core.limits import check_time_range
 from evtools.core.units import NANOSECONDS_PER
+from evtools.formats.naming import UNITS, columns_named, unit_in
 
 MAX_FILE_BYTES = 2**28
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
-_UNITS = {
-    spelling: unit
-    for unit, stem in {"s": "", "ms": "milli", "us": "micro", "ns": "nano"}.items()
-    for spelling in (unit, f"{unit}ec", f"{stem}seconds", f"{stem}s")
-} | {"min": "min", "minutes": "min"}
-# A whole column name, with all but its letters removed. Units are never taken from prose.
-_TIME_NAME = re.compile(
-    r"(?:(?:frame|image|label|trigger)?(?:timestamps?|times?|stamp|ts|t)(?:in)??|(?=.))"
-    rf"({'|'.join(_UNITS)})?"
-)
 
 
 def read_timestamps(path: Path, unit: str | None = None) -> Array:
@@ -107,13 +98,12 @@ def _is_heading(cells: list[str], model: list[str]) -> bool:
 
 def _time_columns(header: list[str]) -> dict[int, str | None]:
     """The columns that are named as a time, each with its unit if the name has one."""
-    matches = [_TIME_NAME.fullmatch(re.sub(r"[\W_]", "", name)) for name in header]
-    return {column: _UNITS.get(match[1]) for column, match in enumerate(matches) if match}
+    return {column: unit_in(header[column]) for column in columns_named("t", header)}
 
 
 def _updated(header: list[str], names: list[str]) -> list[str]:
     """The header, after one more row above the data, which may be a row of units."""
-    if any(names[n].strip("[]()") in _UNITS for n in _time_columns(header) if n < len(names)):
+    if any(names[n].strip("[]()") in UNITS for n in _time_columns(header) if n < len(names)):
         return [" ".join(pair) for pair in zip_longest(header, names, fillvalue="")]
     return names if _time_columns(names) else header
 
@@ -123,7 +113,7 @@ def _no_time(where: str) -> InputError:
 
 
 def _time_cell(cells: list[str], named: Collection[int], where: str) -> str:
-    if any(cell in _UNITS for cell in cells):
+    if any(cell in UNITS for cell in cells):
         raise InputError(f"{where} has a unit. Write plain numbers, and give --time-unit")
     candidates = [
         cell

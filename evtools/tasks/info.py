@@ -1,56 +1,149 @@
 """`info`: what a recording holds, from one pass over it."""
 
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import asdict
-from typing import Any, Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from evtools.core.errors import InputError, LimitError, SettingsError
 from evtools.core.events import Events
+from evtools.core.output import publishing
 from evtools.core.progress import Progress, silent
-from evtools.core.recording import printable
+from evtools.core.reader import Band, Packet
+from evtools.core.recording import Recording, printable
 from evtools.core.samples import Frame, Triggers
-from evtools.tasks.opening import AnyPath, Selection, open_recording
+from evtools.tasks.opening import AnyPath, Selection, holds_nothing, open_recording, select
+
+if TYPE_CHECKING:
+    from evtools.tasks.checking import Inspection
+
+_PLOT_FORMATS = ("png", "svg", "pdf", "jpg")
 
 
 def info(
-    source: AnyPath, *, progress: Progress = silent, **selection: Unpack[Selection]
+    source: AnyPath,
+    *,
+    check: bool = False,
+    plot: AnyPath | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+    **selection: Unpack[Selection],
 ) -> dict[str, Any]:
-    """A summary that `json.dumps` accepts. docs/commands.md lists its keys."""
-    events = _EventTotals()
-    counts: Counter[str] = Counter()
-    trigger_kinds: Counter[str] = Counter()
-    band_events: Counter[object] = Counter()
-    frames: dict[str, Any] = dict.fromkeys(["first_frame_t_us", "frame_shape", "frame_dtype"])
-    with open_recording(source, **selection) as recording:
-        for band, packet in recording.packets(lambda done: progress(done, events.count)):
-            counts[type(packet).__name__] += 1 if isinstance(packet, Frame) else len(packet)
+    """A summary that `json.dumps` accepts. docs/commands.md lists its keys.
+
+    `check` reads on past damage, in every device unless one is selected, and adds `damaged` and
+    `findings`. `plot` is a picture to write of the event rate and of the activity by pixel.
+    """
+    image_format = Path(plot or "").suffix.lower()[1:]
+    if plot is not None and image_format not in _PLOT_FORMATS:
+        raise SettingsError(f"{plot}: a plot must end in .{', .'.join(_PLOT_FORMATS)}")
+    with ExitStack() as resources:
+        recording = resources.enter_context(open_recording(source, **selection))
+        if not check and plot is None:
+            tally = _Tally(recording)
+            for band, packet in recording.packets(lambda done: progress(done, tally.events.count)):
+                tally.add(band, packet)
+            return tally.summary()
+
+        if plot is not None:
+            staged = resources.enter_context(
+                publishing(Path(plot), force=force, inputs=recording.inputs)
+            )
+        others = range(1, recording.n_devices) if check and selection.get("device") is None else ()
+        tally, inspection = _inspect(
+            recording.rereadable() if others else recording, check, progress
+        )
+        summary = tally.summary()
+        if check:
+            findings = inspection.findings()
+            for device in others:
+                other = select(recording.reader, {**selection, "device": device}).rereadable()
+                findings += _inspect(other, check, progress)[1].findings()
+            summary |= {"damaged": any(each["damage"] for each in findings), "findings": findings}
+        if plot is not None:
+            from evtools.tasks import plotting
+
+            if inspection.pixels is None:
+                raise inspection.failure or holds_nothing(recording, "events to plot")
+            plotting.plot(inspection, inspection.pixels.counts, staged, image_format)
+        return summary
+
+
+def _inspect(
+    recording: Recording, forgiving: bool, progress: Progress
+) -> tuple["_Tally", "Inspection"]:
+    # Imported here, since it loads numba.
+    from evtools.tasks.checking import Inspection
+
+    inspection = Inspection(recording, forgiving)
+    recording = inspection.recording
+    tally = _Tally(recording)
+    try:
+        for band, packet in recording.packets(
+            lambda done: progress(done, tally.events.count), merged=True
+        ):
+            tally.add(band, packet)
             if isinstance(packet, Events):
-                events.add(packet)
-                band_events[band] += len(packet)
-            elif isinstance(packet, Triggers):
-                trigger_kinds.update(packet.count_by_kind())
-            elif isinstance(packet, Frame) and counts["Frame"] == 1:
-                frames["first_frame_t_us"] = packet.t
-                frames["frame_shape"] = list(packet.pixels.shape)
-                frames["frame_dtype"] = packet.pixels.dtype.name
-        size = recording.size if events.count else recording.stated_size
+                inspection.add(packet)
+    except (InputError, LimitError) as error:
+        if not forgiving:
+            raise
+        inspection.failure, tally.is_whole = error, False
+    return tally, inspection
+
+
+class _Tally:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._counts: Counter[str] = Counter()
+        self._trigger_kinds: Counter[str] = Counter()
+        self._band_events: Counter[int] = Counter()
+        self._frames: dict[str, Any] = dict.fromkeys(
+            ["first_frame_t_us", "frame_shape", "frame_dtype"]
+        )
+        self.events = _EventTotals()
+        self.is_whole = True
+
+    def add(self, band: Band | None, packet: Packet) -> None:
+        self._counts[type(packet).__name__] += 1 if isinstance(packet, Frame) else len(packet)
+        if isinstance(packet, Events):
+            self.events.add(packet)
+            if packet.band is not None:
+                self._band_events.update(dict(enumerate(np.bincount(packet.band).tolist())))
+            elif self._recording.bands:
+                self._band_events[(band or self._recording.bands[0]).channel] += len(packet)
+        elif isinstance(packet, Triggers):
+            self._trigger_kinds.update(packet.count_by_kind())
+        elif isinstance(packet, Frame) and self._counts["Frame"] == 1:
+            self._frames["first_frame_t_us"] = packet.t
+            self._frames["frame_shape"] = list(packet.pixels.shape)
+            self._frames["frame_dtype"] = packet.pixels.dtype.name
+
+    def summary(self) -> dict[str, Any]:
+        recording, counts = self._recording, self._counts
+        size = recording.size if self.events.count and self.is_whole else recording.stated_size
         return {
             "path": printable(str(recording.path)),
             "format": recording.format,
-            "bytes": recording.path.stat().st_size,
+            "bytes": recording.reader.source.n_bytes,
             "device": recording.device,
             "n_devices": recording.n_devices,
             "width": size and size[0],
             "height": size and size[1],
             "size_source": size and recording.size_source,
-            **events.summary(),
-            "bands": [asdict(band) | {"n_events": band_events[band]} for band in recording.bands],
+            **self.events.summary(),
+            "bands": [
+                asdict(band) | {"n_events": self._band_events[band.channel]}
+                for band in recording.bands
+            ],
             "n_frames": counts["Frame"],
-            **frames,
+            **self._frames,
             "n_imu": counts["Imu"],
             "n_triggers": counts["Triggers"],
-            "trigger_kinds": dict(trigger_kinds),
+            "trigger_kinds": dict(self._trigger_kinds),
             "n_boxes": counts["Boxes"],
             "metadata": recording.metadata,
         }

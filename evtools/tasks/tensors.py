@@ -83,9 +83,9 @@ def _write(
     target = sink_for(output, allow_pictures=image is not None)
     if fps is not None and not target.timed:
         raise SettingsError("--fps goes with a .gif or .mp4 output")
-    inputs = filter(None, [Path(source), timestamp_file(windows)])
     with ExitStack() as resources:
         recording = resources.enter_context(open_recording(source, **selection))
+        inputs = filter(None, [*recording.inputs, timestamp_file(windows)])
         with_frames = image is not None and image.style == "overlay"
         cutter = Cutter(recording, windows, with_frames, progress)
         path = resources.enter_context(
@@ -102,7 +102,9 @@ def _write(
         sink = target.load()(path, content, resources)
         table = painter.paint_all(cutter, sink)
         if not table:
-            raise InputError(f"{source}: is too short for one whole window. Leave out --drop-last")
+            raise InputError(
+                f"{recording.path}: is too short for one whole window. Leave out --drop-last"
+            )
         sink.finish(table)
     return len(table["t_start"])
 

@@ -37,7 +37,10 @@ class Cutter:
     def __init__(
         self, recording: Recording, windows: Windows, with_frames: bool, progress: Progress
     ) -> None:
-        self._recording = recording
+        # Both take further passes, which a pipe allows only through a copy.
+        self._recording = (
+            recording.rereadable() if with_frames or windows.at is not None else recording
+        )
         self._windows = windows
         self._with_frames = with_frames
         self._progress = progress
@@ -105,8 +108,10 @@ class Cutter:
             done = max(self._fraction_read, span_us / (self._recording.end_us - first_us))
             self._milestones.append((first_us + span_us, done))
             so_far = self._windows.number_for(self._n_read, span_us)
+            if self._recording.is_stream:
+                self._check_number(so_far, "at least ")
             # Counting costs a second pass, so it waits until the pace so far points past the limit.
-            if not counted and so_far > self._windows.max_windows * done / 2:
+            elif not counted and so_far > self._windows.max_windows * done / 2:
                 self._check_number(self._count_windows(first_us))
                 counted = True
             yield events
@@ -118,11 +123,11 @@ class Cutter:
             span_us = int(events.t[-1]) - first_us
         return self._windows.number_for(n_events, span_us)
 
-    def _check_number(self, n_windows: int) -> None:
+    def _check_number(self, n_windows: int, bound: str = "") -> None:
         if n_windows > self._windows.max_windows:
             raise LimitError(
-                f"{self._recording.path}: would make {n_windows:,} windows, and the limit is "
-                f"{self._windows.max_windows:,}. Use longer windows, cut it with --start and "
+                f"{self._recording.path}: would make {bound}{n_windows:,} windows, and the limit "
+                f"is {self._windows.max_windows:,}. Use longer windows, cut it with --start and "
                 "--end, or raise --max-windows"
             )
 

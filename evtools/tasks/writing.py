@@ -45,7 +45,7 @@ def write_recordings(
 ) -> Written:
     """Write each recording as a device, or the first alone if the target holds only one."""
     kept = recordings if target.devices else recordings[:1]
-    inputs = [each.path for each in recordings if each.reader.source.n_bytes is not None]
+    inputs = [path for recording in recordings for path in recording.inputs]
     with opened_output(output, force=force, inputs=[*inputs, *other_inputs]) as file:
         job = _Job(target, progress, kept, kept[0].first_time() if zero_time else 0)
         tracks = [job.track(number, edit) for number in range(len(kept))]
@@ -99,6 +99,7 @@ class _Job:
                 "size_source": recording.size_source,
             },
             threads=recording.threads,
+            kinds=tuple(filter(recording.reader.may_hold, ALL_KINDS)),
         )
         edited = edit(recording, whole)
         return replace(

@@ -1,12 +1,10 @@
 """Names and conversions that the packed reader and writer share. docs/packed.md has the tree."""
 
-import numpy as np
-
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
-from evtools.core.limits import check_time_range
 from evtools.core.reader import Band
 from evtools.core.samples import Boxes, Imu, Triggers
+from evtools.formats import tables
 
 VERSION = 1
 VERSION_ATTRIBUTE = "evtools_packed_version"
@@ -33,12 +31,14 @@ def to_seconds(t: Array) -> Array:
     return t / 1e6
 
 
-def to_microseconds(seconds: Array) -> Array:
+def check_seconds(seconds: Array) -> None:
     if seconds.dtype.kind != "f":
         raise InputError(
             f"stores times as {seconds.dtype}, but this layout has float seconds. "
             "Store ts as float64 seconds"
         )
-    scaled = np.multiply(seconds, 1e6, dtype=np.float64)
-    check_time_range(scaled.min(initial=0), scaled.max(initial=0))
-    return np.rint(scaled, out=scaled).astype(np.int64)
+
+
+def to_microseconds(seconds: Array) -> Array:
+    check_seconds(seconds)
+    return tables.to_microseconds(seconds, "s")

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from evtools.core.columns import Array
-from evtools.formats.hdf5_chunks import Chunk, ChunkWriter, compress, create_file
+from evtools.formats.hdf5.chunks import Chunk, ChunkWriter, compress, create_file
 from evtools.formats.sinks.base import Content, Sink
 
 VERSION = 1

@@ -17,8 +17,11 @@ from isal.igzip_lib import IsalError
 from numpy.typing import DTypeLike
 
 from evtools.core.columns import Array
-from evtools.core.errors import InputError
+from evtools.core.errors import InputError, LimitError
 
+MAX_READ_BYTES = 2**30
+# No codec packs real data this densely; a shape that claims it is damaged.
+MAX_INFLATION = 100_000
 _LEVEL = 1
 _METADATA_CACHE_BYTES = 2**17
 _SHUFFLE, _GZIP = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
@@ -34,7 +37,8 @@ class Chunk(NamedTuple):
 @contextmanager
 def create_file(path: Path) -> Iterator[h5py.File]:
     # Nobody else knows this path yet, and many cluster file systems have no locks.
-    file = h5py.File(path, "w", locking=False)
+    # HDF5's usual driver insists on the file's real name, which an unnamed file lacks.
+    file = h5py.File(path, "w", driver="stdio" if path.is_symlink() else None, locking=False)
     # Appending revisits only the newest index nodes, and a cached node takes ten times its size.
     cache = file.id.get_mdc_config()
     cache.set_initial_size = True
@@ -115,6 +119,12 @@ class ChunkReader:
         chunks = dataset.chunks
         self.chunk_rows: int = chunks[0] if chunks else 1
         settings = dataset.id.get_create_plist()
+        self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        if settings.get_external_count() or settings.get_layout() == h5py.h5d.VIRTUAL:
+            raise InputError(f"{self.name} is kept in other files. Copy it into this one")
+        if len(self) * self._row_bytes > MAX_INFLATION * dataset.file.id.get_filesize():
+            raise LimitError(f"{self.name} claims the shape {self.shape}, far more than it stores")
+        self._check_bytes(math.prod(chunks or ()) * self.dtype.itemsize)
         self._filters = [settings.get_filter(i)[0] for i in range(settings.get_nfilters())]
         if not all(map(h5py.h5z.filter_avail, self._filters)):
             import hdf5plugin  # noqa: F401 (importing it registers Blosc, Zstd, LZ4 and more)
@@ -132,6 +142,7 @@ class ChunkReader:
 
     def fetch(self, start: int, stop: int) -> Callable[[], Array]:
         """Take rows from the file now. The function returned decodes them, on any thread."""
+        self._check_bytes((stop - start) * self._row_bytes)
         first = start - start % self.chunk_rows
         if self._direct and start < stop:
             # A chunk that was never written has nothing to fetch; h5py knows its fill value.
@@ -144,6 +155,12 @@ class ChunkReader:
                 return lambda: self._decode(stored)[start - first : stop - first]
         values: Array = self._dataset[start:stop]
         return lambda: values
+
+    def _check_bytes(self, n_bytes: int) -> None:
+        if n_bytes > MAX_READ_BYTES:
+            raise LimitError(
+                f"{self.name} needs {n_bytes:,} bytes at once, and the limit is {MAX_READ_BYTES:,}"
+            )
 
     def _decode(self, stored: list[tuple[int, bytes]]) -> Array:
         values = np.empty((len(stored), self.chunk_rows * math.prod(self.shape[1:])), self.dtype)

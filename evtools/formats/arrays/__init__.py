@@ -1,0 +1,1 @@
+"""Events in general-purpose containers: NumPy, Parquet and Arrow."""

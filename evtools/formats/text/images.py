@@ -1,0 +1,74 @@
+"""The frames of an RPG recording, which `images.txt` lists beside `events.txt`."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from importlib.resources.abc import Traversable
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from evtools.core.columns import Array
+from evtools.core.errors import InputError
+from evtools.core.limits import Size
+from evtools.core.reader import Request
+from evtools.core.samples import Frame
+from evtools.core.source import Source
+
+MAX_LIST_BYTES = 2**26
+_ROW = re.compile(r"(\d{1,10}(?:\.\d*)?)[\s,;]+(\S.*)")
+
+
+class ImageList:
+    """`entries` has the time and the file of each listed image that is there."""
+
+    def __init__(self, source: Source) -> None:
+        listing = source.beside("images.txt") if source.name.lower() == "events.txt" else None
+        listed = _read_list(listing) if listing else []
+        found = [(t, source.beside(name)) for t, name in listed]
+        self.entries = [(t, file) for t, file in found if file]
+        self._n_missing = len(listed) - len(self.entries)
+
+    def size(self) -> Size | None:
+        return _read_image(self.entries[0][1]).shape[1::-1] if self.entries else None
+
+    def frames(self, request: Request) -> Iterator[Frame]:
+        if self._n_missing:
+            request.damage(f"lacks {self._n_missing:,} of the images that images.txt lists")
+        for t, file in self.entries:
+            if request.start_us <= t < request.end_us:
+                yield Frame(t, _read_image(file))
+
+
+def _read_list(listing: Traversable) -> list[tuple[int, str]]:
+    with listing.open("rb") as file:
+        data = file.read(MAX_LIST_BYTES + 1)
+    if len(data) > MAX_LIST_BYTES:
+        raise InputError(f"its images.txt is larger than the limit of {MAX_LIST_BYTES:,} bytes")
+    entries = []
+    for number, line in enumerate(data.decode("utf-8-sig", errors="replace").splitlines(), 1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        row = _ROW.fullmatch(line.strip())
+        name = PurePosixPath(row[2].replace("\\", "/")) if row else None
+        if not row or not name or name.is_absolute() or ".." in name.parts:
+            raise InputError(
+                f"line {number} of its images.txt ({line[:80]!r}) is not a time in seconds and a "
+                "path inside its folder. Correct it, or move images.txt away"
+            )
+        entries.append((round(Decimal(row[1]) * 1_000_000), str(name)))
+    return entries
+
+
+def _read_image(file: Traversable) -> Array:
+    from PIL import Image
+
+    try:
+        with (
+            file.open("rb") as opened,
+            Image.open(opened, formats=["PNG", "JPEG", "TIFF", "BMP", "PPM"]) as image,
+        ):
+            is_plain = image.mode in ("L", "I;16", "RGB", "RGBA")
+            return np.atleast_3d(np.array(image if is_plain else image.convert("RGB")))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"its image {file.name} cannot be read ({error})") from error

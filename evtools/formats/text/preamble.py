@@ -1,0 +1,173 @@
+"""What stands above the rows of a text file: titles, comments, a size and the columns' names."""
+
+import csv
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from evtools.core.errors import InputError
+from evtools.core.limits import Size
+from evtools.formats.naming import ROLES, Order, columns_named, named_order, unit_in
+
+MAX_PREAMBLE_BYTES = 2**18
+MAX_COLUMNS = 256
+
+_SEPARATORS = ";\t,| "
+_VALUE = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*(%|#(?![A-Z/0]+[!?]|N/A))")
+# What pandas, R and spreadsheets call columns that were given no names.
+_NUMBERED = re.compile(r"\D*\d+")
+_SIZES = [
+    re.compile(pattern, re.IGNORECASE | re.DOTALL)
+    for pattern in (
+        r"[%#]\s*geometry\W*(\d{1,9})\s*[,;x\t]\s*(\d{1,9})",
+        r"x@(\d{1,9})\b.*y@(\d{1,9})\b",
+        r"\bwidth[ \t:=,;]+(\d{1,9})\b.*\bheight[ \t:=,;]+(\d{1,9})\b",
+    )
+]
+_HEIGHT_FIRST = re.compile(r"(\bheight[ \t:=,;]+\d+)(.*?)(\bwidth[ \t:=,;]+\d+)", re.I | re.DOTALL)
+_TXYP, _XYPT = (0, 1, 2, 3), (3, 0, 1, 2)
+
+
+@dataclass(frozen=True)
+class Preamble:
+    """`rows` are the first rows as cells, and `length` the bytes before them."""
+
+    length: int
+    lines: frozenset[str]
+    separator: str
+    rows: list[list[str]]
+    names: list[str] | None
+    size: Size | None
+    usual_order: Order | None
+    has_noise_labels: bool
+
+
+def read_preamble(head: bytes, is_whole: bool, order: Order | None) -> Preamble:
+    """`order` is the user's, which lets a row hold other cells that are not numbers."""
+    raw_lines = head.splitlines(keepends=True)[: None if is_whole else -1]
+    lines = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in raw_lines]
+    start = _first_row(lines, order)
+    if start == len(lines) and not is_whole:
+        raise InputError(f"has no row of numbers in its first {MAX_PREAMBLE_BYTES:,} bytes")
+    above = lines[:start]
+    filled = [line for line in lines[start : start + 1000] if _is_content(line)]
+    separator = max(_SEPARATORS, key=lambda mark: _score(filled[:20], mark))
+    rows = [_cells(line, separator) for line in filled]
+    if rows and len(rows[0]) > MAX_COLUMNS:
+        raise InputError(f"has {len(rows[0]):,} columns, and the limit is {MAX_COLUMNS}")
+    names = _names(above, separator, len(rows[0]) if rows else None)
+    if names is None and not rows:
+        raise InputError("is text, but has no rows of a time, x, y and polarity")
+    size_line = None if names else _size_line(above)
+    text = "\n".join(above)
+    is_v2e, is_prophesee = "#!events.txt" in text, "%geometry" in text
+    length = sum(map(len, raw_lines[:start]))
+    return Preamble(
+        length=length or len(head) - len(head.removeprefix("\ufeff".encode())),
+        lines=frozenset(map(str.strip, above)),
+        separator=separator,
+        rows=rows,
+        names=names,
+        size=size_line or _named_size(text),
+        usual_order=_XYPT if is_prophesee else _TXYP if is_v2e or size_line else None,
+        has_noise_labels=is_v2e and bool(rows) and len(rows[0]) == 5,
+    )
+
+
+def _is_content(line: str) -> bool:
+    return bool(line.strip(_SEPARATORS + '"')) and not _COMMENT.match(line)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """Without the empty cells at the end, which spreadsheets add."""
+    if separator == " ":
+        # A unit in brackets belongs to the name before it.
+        line = re.sub(r"\s+", " ", re.sub(r"\s+(?=[\[(])", "", line)).strip()
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _n_values(cells: list[str]) -> int:
+    return sum(bool(_VALUE.fullmatch(cell)) for cell in cells)
+
+
+def _score(lines: list[str], separator: str) -> int:
+    return sum(_n_values(_cells(line, separator)) for line in lines)
+
+
+def _header(line: str) -> list[str] | None:
+    """The line's names, if they are those of events' columns, with whatever separator."""
+    bare = re.sub(r"^\s*[#%]+\s*(\w+:)?", "", line)
+    splits = (_cells(bare, separator) for separator in _SEPARATORS)
+    return next((names for names in splits if named_order(names)), None)
+
+
+def _first_row(lines: list[str], order: Order | None) -> int:
+    """A mistyped first row must stay a row, so that it is reported and not taken for a title."""
+    below_header = False
+    suspect = None
+    for number, line in enumerate(lines):
+        if not _is_content(line):
+            continue
+        cells = max((_cells(line, mark) for mark in _SEPARATORS), key=_n_values)
+        n_values, n_filled = _n_values(cells), sum(map(bool, cells))
+        if _header(line):
+            below_header, suspect = True, None
+        elif cells == ["0", "1", "2", "3"] and suspect is None:
+            below_header = True
+        elif below_header and n_values:
+            return number
+        elif n_values >= len(ROLES) and (n_values == n_filled or _fills(cells, order)):
+            return number if suspect is None else suspect
+        elif suspect is None and n_values >= 3 and len(cells) <= n_values + 1:
+            suspect = number
+    return len(lines) if suspect is None else suspect
+
+
+def _fills(cells: list[str], order: Order | None) -> bool:
+    """Whether a line has numbers where events have them, among other cells."""
+    if order is None:
+        return len(cells) - _n_values(cells) == 1
+    return len(cells) > max(order) and _n_values([cells[place] for place in order]) == len(order)
+
+
+def _names(above: list[str], separator: str, width: int | None) -> list[str] | None:
+    for number, line in reversed(list(enumerate(above))):
+        names = _header(line)
+        # A comment may be prose that happens to mention the columns.
+        if names and (_is_content(line) or width in (None, len(names))):
+            units = [_cells(lower, separator) for lower in above[number + 1 :]]
+            time = columns_named("t", names)[0]
+            if below := next(
+                (row for row in units if time < len(row) and unit_in(row[time])), None
+            ):
+                names[time] += f" {below[time]}"
+            return [name for name, _ in zip_longest(names, range(width or 0), fillvalue="")]
+    # A row of other names is a header too, and may mean an order or a unit that data cannot show.
+    cells = _cells(next(filter(_is_content, reversed(above)), ""), separator)
+    n_known = sum(bool(columns_named(role, cells)) for role in ROLES)
+    if len(cells) != width or all(_NUMBERED.fullmatch(cell) for cell in cells if cell):
+        return None
+    return cells if n_known >= 2 or (separator != " " and all(cells[1:])) else None
+
+
+def _size_line(above: list[str]) -> Size | None:
+    """E2VID's line of the width and the height."""
+    last = next(filter(_is_content, reversed(above)), "")
+    match = re.fullmatch(r'[\s"]*(\d{1,5})[\s,;"]+(\d{1,5})[\s,;"]*', last)
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def _named_size(text: str) -> Size | None:
+    for spelled in text, _HEIGHT_FIRST.sub(r"\3\2\1", text, count=1):
+        for pattern in _SIZES:
+            if match := pattern.search(spelled):
+                return int(match[1]), int(match[2])
+    return None
