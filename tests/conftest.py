@@ -19,8 +19,8 @@ def run(tmp_path, monkeypatch):
     """Runs a command in the test's folder, and checks its exit status."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, status=0):
-        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    def run(*arguments, status=0, input=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

@@ -89,7 +89,7 @@ def _parse(
     values: Array,
     marks: Array,
     row: int,
-) -> tuple[int, int, int]:
+) -> tuple[int, Any, int]:
     """Fill rows up to an odd line. Return the next row, and that line's start and end."""
     one = np.uint64(1)
     at, end, last = np.uint64(start), np.uint64(len(data)), len(exponents) - 1
@@ -129,7 +129,7 @@ def _parse(
             data, np.int64(line), separator, exponents, refused, values, marks, row
         )
         if seen == _BAD:
-            return row, int(line), after
+            return row, np.int64(line), after
         row += seen == 0
         at = np.uint64(after)
     return row, len(data), len(data)

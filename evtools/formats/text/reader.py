@@ -102,8 +102,7 @@ class TextReader(Reader):
 
         last_us = None
         for lines, parsed in ordered_map(parse, self._lines(request), request.threads):
-            is_odd = isinstance(parsed, _OddLineError)
-            if lines.is_unfinished and (is_odd or self._has_cut_time(parsed, last_us)):
+            if lines.is_unfinished and self._is_cut(parsed, last_us):
                 request.damage(f"is cut short inside its last row, after byte {lines.offset:,}")
             elif isinstance(parsed, _OddLineError):
                 raise self._explained(parsed, exponents, refused)
@@ -111,11 +110,17 @@ class TextReader(Reader):
                 last_us = int(parsed.events.t[-1])
                 yield parsed
 
-    def _has_cut_time(self, parsed: Surveyed | _OddLineError, last_us: int | None) -> bool:
-        """A time at the end of a row still reads as a number when it has lost digits."""
-        if isinstance(parsed, _OddLineError) or last_us is None or not len(parsed.events):
+    def _is_cut(self, row: Surveyed | _OddLineError, last_us: int | None) -> bool:
+        """Of a last line that lacks its newline."""
+        if isinstance(row, _OddLineError) or self.source.ended_early:
+            return True
+        if last_us is None or not len(row.events) or self._layout.order[0] < self._n_columns - 1:
             return False
-        return self._layout.order[0] == self._n_columns - 1 and parsed.events.t[0] < last_us
+        # A time at the end of a row is still a number when it has lost digits, or decimals.
+        t_us = int(row.events.t[0])
+        return t_us < last_us and (
+            2 * t_us < last_us or (self._layout.unit == "s" and t_us % 10 == 0)
+        )
 
     def _cell_rules(self, wanted: tuple[int, ...]) -> tuple[Array, Array]:
         """For each cell of a row, its exponent and the marks that it may not have."""
