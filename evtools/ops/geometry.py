@@ -15,7 +15,7 @@ from evtools.core.errors import InputError, note
 from evtools.core.events import Events
 from evtools.core.limits import Size, fits
 from evtools.core.samples import Boxes
-from evtools.ops.selecting import selected
+from evtools.ops.selecting import rows_of, taken
 
 _WITH_LANDMARKS = 14
 # The eyes, the nose, and the corners of the mouth.
@@ -57,7 +57,7 @@ class Crop(Move):
     def events(self, events: Events) -> Events:
         # Coordinates before the corner wrap around to beyond the far side.
         moved = placed(events, events.x - np.uint16(self._x), events.y - np.uint16(self._y))
-        return selected(moved, moved.inside(self.size))
+        return taken(moved, rows_of(moved.inside(self.size)))
 
     def pixels(self, pixels: Array) -> Array:
         return pixels[self._y : self._y + self.size[1], self._x : self._x + self.size[0]]

@@ -11,9 +11,11 @@ from evtools.core.events import Events
 from evtools.core.limits import Size
 from evtools.ops.checks import kernel_columns
 from evtools.ops.geometry import Move, as_pixels, overlap, placed
-from evtools.ops.selecting import selected
+from evtools.ops.selecting import rows_of, taken
 
 _NOWHERE = 2**16 - 1
+# A coordinate beyond this counts as NaN, so that no product overflows.
+_FAR = 1e9
 # Neighbours that land further apart than this have a tear between them, which stays black.
 _MAX_STRETCH = 16
 # A box's sides bend, so it is followed at this many points each way.
@@ -31,8 +33,7 @@ class Rectify(Move):
                 f"sensor needs {(size[1], size[0], 2)}. Give this camera's map, or its true --size"
             )
         self.size = size
-        # So far out, a target is as good as none, and sums of such cannot overflow.
-        self._targets = np.where(np.abs(targets) < 1e9, targets, np.nan).astype(np.float64)
+        self._targets = np.where(np.abs(targets) < _FAR, targets, np.nan).astype(np.float64)
         nearest = np.floor(self._targets + 0.5)
         self._lands = _on_sensor(self._targets, size)
         self._nearest = np.where(self._lands[..., None], nearest, _NOWHERE).astype(np.uint16, "C")
@@ -44,7 +45,7 @@ class Rectify(Move):
         _, x, y, _ = kernel_columns(events, self.size)
         moved = placed(events, np.empty_like(x), np.empty_like(y))
         _look_up(x, y, self._nearest.reshape(len(self._nearest), -1), moved.x, moved.y)
-        return selected(moved, moved.x != _NOWHERE)
+        return taken(moved, rows_of(moved.x != _NOWHERE))
 
     def pixels(self, pixels: Array) -> Array:
         is_seen, taps = self._inverse
@@ -53,7 +54,7 @@ class Rectify(Move):
         return result
 
     def points(self, points: Array) -> Array:
-        is_known = np.isfinite(points).all(axis=-1, keepdims=True)
+        is_known = (np.abs(points) < _FAR).all(axis=-1, keepdims=True)
         taps = _bilinear_taps(np.where(is_known, points - 0.5, 0), self.size)
         return np.where(is_known, _blend(self._targets, taps) + 0.5, np.nan)
 

@@ -1,4 +1,4 @@
-"""Keeping the events that a mask picks, several times as fast as indexing each column."""
+"""Keeping some of a chunk's events, several times as fast as indexing each column."""
 
 import numpy as np
 from numba import njit
@@ -7,28 +7,62 @@ from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.ops.checks import plain_columns
 
+_EIGHT_KEPT = np.uint64(0x0101010101010101)
 
-def selected(events: Events, keep: Array) -> Events:
-    """`events[keep]`, or `events` itself if nothing is lost."""
-    if keep.shape != events.t.shape:
-        raise ValueError("a mask must have one entry for each event")
-    n_kept = int(np.count_nonzero(keep))
-    if n_kept == len(events):
+
+def room_for_rows(n_events: int) -> Array:
+    return np.empty(n_events, np.uint32 if n_events <= 2**32 else np.uint64)
+
+
+def rows_of(mask: Array) -> Array:
+    rows = room_for_rows(len(mask))
+    return rows[: _list_rows(mask, rows)]
+
+
+def taken(events: Events, rows: Array) -> Events:
+    """The events at the ascending rows that a kernel listed; `events` itself if those are all."""
+    if len(rows) == len(events):
         return events
     if events.band is not None:
-        return events[np.flatnonzero(keep)]
-    kept = Events.empty(n_kept)
-    _compact(keep, *plain_columns(events), kept.t, kept.x, kept.y, kept.p)
+        return events[rows]
+    kept = Events.empty(len(rows))
+    _gather(rows, *plain_columns(events), kept.t, kept.x, kept.y, kept.p)
     return kept
 
 
 @njit(cache=True, nogil=True)
-def _compact(
-    keep: Array, t: Array, x: Array, y: Array, p: Array, ts: Array, xs: Array, ys: Array, ps: Array
+def _list_rows(mask: Array, rows: Array) -> int:
+    # Every row is written, and the next overwrites it if it is not kept: no branch to mispredict.
+    n_kept = np.uint64(0)
+    words = mask[: len(mask) // 8 * 8].view(np.uint64)
+    for i, word in enumerate(words):
+        if word == _EIGHT_KEPT:
+            for j in range(8):
+                rows[n_kept + np.uint64(j)] = 8 * i + j
+            n_kept += np.uint64(8)
+        else:
+            for j in range(8):
+                rows[n_kept] = 8 * i + j
+                n_kept += word >> np.uint64(8 * j) & np.uint64(1)
+    for i in range(8 * len(words), len(mask)):
+        rows[n_kept] = i
+        n_kept += np.uint64(mask[i])
+    return int(n_kept)
+
+
+@njit(cache=True, nogil=True)
+def _gather(
+    rows: Array, t: Array, x: Array, y: Array, p: Array, ts: Array, xs: Array, ys: Array, ps: Array
 ) -> None:
-    # Every event is written, and the next one overwrites it if it is not kept: no branch to miss.
-    row = n_kept = np.uint64(0)
-    while n_kept < np.uint64(len(ts)):
-        ts[n_kept], xs[n_kept], ys[n_kept], ps[n_kept] = t[row], x[row], y[row], p[row]
-        n_kept += np.uint64(keep[row])
-        row += np.uint64(1)
+    # Stores set the pace, so four narrow values go out as one little-endian word.
+    n_grouped = len(rows) // 4 * 4
+    x_words, y_words = xs[:n_grouped].view(np.uint64), ys[:n_grouped].view(np.uint64)
+    p_words, q = ps[:n_grouped].view(np.uint32), p.view(np.uint8)
+    for i in range(len(x_words)):
+        a, b, c, d = rows[4 * i], rows[4 * i + 1], rows[4 * i + 2], rows[4 * i + 3]
+        ts[4 * i], ts[4 * i + 1], ts[4 * i + 2], ts[4 * i + 3] = t[a], t[b], t[c], t[d]
+        x_words[i] = x[a] | x[b] << 16 | x[c] << 32 | x[d] << 48
+        y_words[i] = y[a] | y[b] << 16 | y[c] << 32 | y[d] << 48
+        p_words[i] = q[a] | q[b] << 8 | q[c] << 16 | q[d] << 24
+    for i in range(n_grouped, len(rows)):
+        ts[i], xs[i], ys[i], ps[i] = t[rows[i]], x[rows[i]], y[rows[i]], p[rows[i]]

@@ -13,18 +13,18 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, SettingsError
 from evtools.core.events import Events
-from evtools.core.limits import Size, check_size, check_time_range
+from evtools.core.limits import Size, check_size
 from evtools.core.samples import Boxes, Frame
+from evtools.ops import noise
 from evtools.ops.checks import kernel_columns
 from evtools.ops.filters import Filters
 from evtools.ops.geometry import Crop, Move, Shrink, Turn, move_boxes
-from evtools.ops.hot_pixels import DEFAULT_RATIO, PixelCounter, find_hot_pixels, off_pixels
-from evtools.ops.noise import BackgroundActivity, Refractory
+from evtools.ops.hot_pixels import DEFAULT_RATIO, PixelCounter, find_hot_pixels, rows_off
 from evtools.ops.rectify import Rectify
-from evtools.ops.selecting import selected
+from evtools.ops.selecting import rows_of, taken
 
 Test = Callable[[Events], Array]
-"""Gives a mask of the events to keep."""
+"""Gives the rows of the events to keep."""
 
 
 @dataclass
@@ -78,7 +78,6 @@ class FilterChain:
             "polarity": filters.polarity,
         }
         self._tests: dict[str, dict[int | None, Test]] = {n: {} for n in wanted if wanted[n]}
-        self._last_us: dict[int | None, int] = {}
         removing = [*self._tests, *(name for name in self._moves if name in ("rectify", "crop"))]
         self.report = FilterReport(removed=dict.fromkeys(removing, 0))
 
@@ -88,12 +87,12 @@ class FilterChain:
             self._counters[key].add(part)
 
     def __call__(self, events: Events, band: int | None = None) -> Events:
-        kernel_columns(events, self._sensor)
-        if len(events) and (self._filters.background_us or self._filters.refractory_us):
-            self._check_order(events.t, band)
+        # The noise filters check events as they go.
+        if self._tests.keys() <= {"polarity"}:
+            kernel_columns(events, self._sensor)
         self.report.n_given += len(events)
         for name in self._tests:
-            events = self._counted(name, events, selected(events, self._mask(name, events, band)))
+            events = self._counted(name, events, taken(events, self._rows(name, events, band)))
         for name, move in self._moves.items():
             events = self._counted(name, events, move.events(events))
         return events
@@ -119,41 +118,35 @@ class FilterChain:
         self.report.n_boxes_removed += len(boxes) - len(moved)
         return moved
 
-    def _check_order(self, t: Array, band: int | None) -> None:
-        if t[0] < self._last_us.get(band, t[0]) or (t[1:] < t[:-1]).any():
-            raise InputError(
-                "noise filters need events in time order. Sort them, and call `reset()` "
-                "between streams"
-            )
-        check_time_range(t[0], t[-1])
-        self._last_us[band] = t[-1]
-
     def _counted(self, name: str, before: Events, after: Events) -> Events:
         if len(after) < len(before):
             self.report.removed[name] += len(before) - len(after)
         return after
 
-    def _mask(self, name: str, events: Events, band: int | None) -> Array:
+    def _rows(self, name: str, events: Events, band: int | None) -> Array:
         tests = self._tests[name]
-        keep = np.empty(len(events), np.bool_)
+        keep = np.zeros(0 if events.band is None else len(events), np.bool_)
         for key, rows, part in _by_band(events, band):
             if key not in tests:
                 tests[key] = self._new_test(name, key)
             if rows is None:
                 return tests[key](part)
-            keep[rows] = tests[key](part)
-        return keep
+            keep[rows[tests[key](part)]] = True
+        return rows_of(keep)
 
     def _new_test(self, name: str, band: int | None) -> Test:
         filters = self._filters
         if name == "hot pixels":
-            return partial(off_pixels, pixels=self._hot_mask(band))
+            return partial(rows_off, pixels=self._hot_mask(band))
         if name == "background":
-            return BackgroundActivity(self._sensor, cast(int, filters.background_us))
+            return noise.NoiseFilter(
+                noise.BACKGROUND, self._sensor, cast(int, filters.background_us)
+            )
         if name == "refractory":
             from_any = filters.refractory_from == "any"
-            return Refractory(self._sensor, cast(int, filters.refractory_us), from_any)
-        return lambda events: events.p > 0 if filters.polarity == "on" else events.p < 0
+            rule = noise.REFRACTORY_FROM_ANY if from_any else noise.REFRACTORY_FROM_KEPT
+            return noise.NoiseFilter(rule, self._sensor, cast(int, filters.refractory_us))
+        return lambda events: rows_of(events.p > 0 if filters.polarity == "on" else events.p < 0)
 
     def _hot_mask(self, band: int | None) -> Array:
         if isinstance(self._filters.hot_pixels, np.ndarray):
@@ -162,8 +155,9 @@ class FilterChain:
             raise SettingsError("to find hot pixels, give the events to `learn` first")
         counts = self._counters[band].counts
         mask = find_hot_pixels(counts, self._filters.hot_ratio or DEFAULT_RATIO)
-        pixels = np.argwhere(mask)[np.argsort(-counts[mask], kind="stable")]
-        self.report.hot_pixels[band] = [(x, y) for y, x in pixels.tolist()]
+        pixels = np.flatnonzero(mask)
+        y, x = np.divmod(pixels[np.argsort(-counts.take(pixels), kind="stable")], mask.shape[1])
+        self.report.hot_pixels[band] = list(zip(x.tolist(), y.tolist(), strict=True))
         return mask
 
 

@@ -154,6 +154,7 @@ class _Job:
         view = replace(recording.rereadable(), faults=Faults())
         if self._filters.hot_learn_us:
             view = view.between(None, view.first_time() + self._filters.hot_learn_us)
+        chain.learn(Events.empty())  # in case the pass gives none
         for band, events in view.packets(advance, (Events,)):
             chain.learn(cast(Events, events), band.channel if band else None)
 
