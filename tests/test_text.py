@@ -75,7 +75,14 @@ def test_other_spellings(read):
 
 @pytest.mark.parametrize(
     "above",
-    ["64 48", "64,48,,", "%geometry:64,48", "t,x@64,y@48,on", "# height: 48\n# width: 64"],
+    [
+        "64 48",
+        "64,48,,",
+        "%geometry:64,48",
+        '"%geometry:64";"48"',
+        "t,x@64,y@48,on",
+        "# height: 48\n# width: 64",
+    ],
 )
 def test_a_stated_size(tmp_path, above):
     (tmp_path / "a").write_text(f"{above}\n0.5,2,3,1\n")
@@ -156,6 +163,9 @@ def test_later_rows_may_settle_the_order(read):
         (["t,x,y,p", *(f"{t}.0,2,3,1" for t in range(9))], "--time-unit us"),
         (["t,x,y,p", *(f"{t},2,3,1" for t in range(5000)), "5000.5,2,3,1"], "line 5,002.*unit"),
         (["t;x;y;p", "1,001;2;3;1", "1,250;2;3;1"], "decimals or thousands"),
+        (["t_us;x;y;p", "1.001;2;3;1", "1.250;2;3;1"], "decimals or thousands"),
+        (["t,x,y,p", '"11,200,224",2,3,1'], "thousands marks"),
+        (["t;x;y;p", "11\xa0200\xa0224;2;3;1"], "thousands marks"),
         (["t_us,x,y,p", "1.58916E+15,2,3,1"], "spreadsheet has rounded"),
         ("t,x,y,p\n1,2,3,1\n".encode("utf-16"), "UTF-16"),
         (["Dear reader,", "there are no events here."], "no rows"),

@@ -72,26 +72,35 @@ def whole_numbers(name: str, values: ArrayLike, dtype: type[np.integer]) -> Arra
         raise InputError(
             f"{name} must be one column of numbers, not {column.dtype} of shape {column.shape}"
         )
-    if column.dtype != dtype and len(column):
-        if column.dtype.kind == "f" and (np.rint(column) != column).any():
-            example = column[(np.rint(column) != column).argmax()]
-            raise InputError(f"{name} must hold whole numbers, but holds {example}")
-        valid = np.iinfo(dtype)
-        for extreme in (column.min().item(), column.max().item()):
-            if not valid.min <= extreme <= valid.max:
-                raise InputError(f"{name} holds {extreme}, outside {valid.min} to {valid.max}")
-    return np.ascontiguousarray(column, dtype)
+    if np.can_cast(column.dtype, dtype):
+        return np.ascontiguousarray(column, dtype)
+    with np.errstate(invalid="ignore"):
+        converted = column.astype(dtype)
+    if column.dtype.kind == "i" and column.itemsize == converted.itemsize:
+        is_exact = converted.view(f"i{converted.itemsize}").min(initial=0) >= 0
+    else:
+        is_exact = (converted == column).all()
+    if not is_exact:
+        wrong, valid = column[(converted != column).argmax()], np.iinfo(dtype)
+        if np.isnan(wrong) or (np.isfinite(wrong) and wrong % 1):
+            raise InputError(f"{name} must hold whole numbers, but holds {wrong}")
+        raise InputError(f"{name} holds {wrong}, outside {valid.min} to {valid.max}")
+    return converted
 
 
 def _signs(values: ArrayLike) -> Array:
-    polarity = whole_numbers("p", values, np.int8)
-    if not len(polarity):
-        return polarity
-    if polarity.min() < -1 or polarity.max() > 1:
+    column = np.asarray(values)
+    if column.ndim == 1 and column.dtype.kind in "bu" and column.itemsize == 1:
+        flags = np.ascontiguousarray(column).view(np.uint8)
+        if flags.max(initial=0) <= 1:
+            return to_signs(flags)
+    polarity = whole_numbers("p", column, np.int8)
+    if polarity.min(initial=0) < -1 or polarity.max(initial=0) > 1:
         raise InputError("p must hold -1/+1, 0/1 or booleans")
-    return polarity if np.count_nonzero(polarity) == len(polarity) else to_signs(polarity > 0)
+    return polarity if polarity.all() else to_signs(polarity > 0)
 
 
 def to_signs(on: Array) -> Array:
     """Polarity from a boolean mask of the ON events."""
-    return on.view(np.int8) * np.int8(2) - np.int8(1)
+    doubled = np.add(on.view(np.int8), on.view(np.int8))
+    return np.subtract(doubled, 1, out=doubled)

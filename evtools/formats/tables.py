@@ -1,6 +1,6 @@
 """Events from a table of numbers: which column is which, and the unit of its times."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -10,13 +10,17 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.limits import MAX_SIDE, Size, check_time_range
-from evtools.core.reader import Hints
+from evtools.core.parallel import ordered_map
+from evtools.core.reader import Hints, Surveyed
 from evtools.core.units import NANOSECONDS_PER
 from evtools.formats.clock import Unwrapper
 from evtools.formats.naming import ROLES, Order, named_order, unit_in
 
 Block = Sequence[Array]
 """Successive rows of a table, as columns."""
+
+Fetched = Callable[[], Iterable[Array]]
+"""Gives t, x, y and p of some rows as they are stored, on any thread."""
 
 STORED_TYPES = {"t": "<i8", "x": "<u2", "y": "<u2", "p": "|u1"}
 """The columns as other tools expect them, with a polarity of 0 or 1."""
@@ -35,26 +39,34 @@ class Layout:
     unit: str
     is_unit_inferred: bool = False
 
-    def events(self, columns: Iterable[Array], offset_us: int = 0) -> Events:
-        """From t, x, y and p as they are stored."""
-        t, x, y, p = columns
-        t_us = to_microseconds(t, self.unit)
-        return Events(t_us + offset_us if offset_us else t_us, x, y, p)
+    def read(
+        self, fetched: Iterable[Fetched], threads: int, max_disorder_us: int, offset_us: int = 0
+    ) -> Iterator[Surveyed]:
+        """Events, with the rollovers of a column of 32-bit microseconds undone."""
 
-    def unwrapped(
-        self, chunks: Iterable[Events], time_type: np.dtype, max_disorder_us: int
-    ) -> Iterator[Events]:
-        """The chunks, with the rollovers of a column of 32-bit microseconds undone."""
-        if not self.rolls_over(time_type):
-            yield from chunks
-            return
+        def convert(finish: Fetched) -> tuple[Surveyed, bool]:
+            t, x, y, p = finish()
+            t_us = to_microseconds(t, self.unit)
+            events = Events(t_us + offset_us if offset_us else t_us, x, y, p)
+            # Chunks are the caller's to change, and a library's buffers may not be.
+            vars(events).update(
+                {n: c.copy() for n, c in events.columns().items() if not c.flags.writeable}
+            )
+            return Surveyed.of(events), self.unit == "us" and t.dtype.str[1:] in ("i4", "u4")
+
         unwrap = Unwrapper(max_disorder_us)
-        for number, events in enumerate(filter(len, chunks)):
-            unwrap.stored_us = unwrap.stored_us if number else int(events.t[0])
-            yield Events.unchecked(**events.columns() | {"t": unwrap(events.t)})
-
-    def rolls_over(self, time_type: np.dtype) -> bool:
-        return time_type.kind in "iu" and time_type.itemsize == 4 and self.unit == "us"
+        is_first = True
+        for chunk, rolls_over in ordered_map(convert, fetched, threads):
+            t = chunk.events.t
+            if rolls_over and len(t):
+                unwrap.stored_us, is_first = int(t[0]) if is_first else unwrap.stored_us, False
+                if chunk.in_order and not unwrap.wrapped_us and t[0] >= unwrap.stored_us:
+                    unwrap.stored_us = int(t[-1])
+                else:
+                    chunk = Surveyed.of(
+                        Events.unchecked(**chunk.events.columns() | {"t": unwrap(t)})
+                    )
+            yield chunk
 
 
 def stored_columns(events: Events) -> dict[str, Array]:
@@ -69,13 +81,16 @@ def to_microseconds(times: Array, unit: str) -> Array:
     nanoseconds = NANOSECONDS_PER[unit]
     if unit == "us" and times.dtype.kind in "iu" and times.dtype != np.uint64:
         return times.astype(np.int64, copy=False)
-    extremes = float(times.min(initial=0)), float(times.max(initial=0))
-    if np.isnan(extremes).any():
-        raise InputError("a time is not a number (NaN). Remove the rows that have no time")
-    check_time_range(*(extreme * nanoseconds / 1000 for extreme in extremes))
     if times.dtype.kind == "f":
-        scaled = np.multiply(times, nanoseconds / 1000, dtype=np.float64)
-        return np.rint(scaled, out=scaled).astype(np.int64)
+        with np.errstate(over="ignore", invalid="ignore"):
+            times = np.multiply(times, nanoseconds / 1000, dtype=np.float64)
+        if np.isnan(lowest := times.min(initial=0)):
+            raise InputError("a time is not a number (NaN). Remove the rows that have no time")
+        check_time_range(lowest, times.max(initial=0))
+        return np.rint(times, out=times).astype(np.int64)
+    check_time_range(
+        *(int(end) * nanoseconds / 1000 for end in (times.min(initial=0), times.max(initial=0)))
+    )
     if unit != "ns":
         return times.astype(np.int64) * (nanoseconds // 1000)
     whole, rest = np.divmod(times.astype(np.int64), 1000)

@@ -1,6 +1,6 @@
 """Between Arrow and NumPy by way of buffers: the usual calls import pandas, which is slow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,7 +10,13 @@ from evtools.core.columns import Array
 from evtools.core.errors import EvtoolsError, InputError
 from evtools.core.reader import Hints
 from evtools.formats.naming import unit_in
-from evtools.formats.tables import Block, Layout, choose_order, settle, stated_unit
+from evtools.formats.tables import Block, Fetched, Layout, choose_order, settle, stated_unit
+
+
+_NUMPY_TYPES = {
+    pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code)
+    for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()
+} | {kind("us").id: np.dtype(np.int64) for kind in (pa.timestamp, pa.duration)}
 
 
 @contextmanager
@@ -42,31 +48,27 @@ def facts_of(schema: pa.Schema) -> dict[str, str]:
     return {key.decode(errors="replace"): value.decode(errors="replace") for key, value in pairs}
 
 
-def numpy_type(field: pa.Field) -> np.dtype:
-    kind = field.type
-    if pa.types.is_boolean(kind):
-        return np.dtype(bool)
-    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
-        return np.dtype(np.int64)
-    tests = {"i": pa.types.is_signed_integer, "u": pa.types.is_integer, "f": pa.types.is_floating}
-    for code, is_kind in tests.items():
-        if is_kind(kind):
-            return np.dtype(f"<{code}{kind.byte_width}")
-    raise InputError(f"its column {field.name!r} holds {kind}, not numbers")
-
-
 def to_numpy(batch: pa.RecordBatch, place: int) -> Array:
-    array, field = batch.column(place), batch.schema.field(place)
-    dtype = numpy_type(field)
+    array = batch.column(place)
+    dtype = _NUMPY_TYPES.get(array.type.id)
+    if dtype is None:
+        raise InputError(
+            f"its column {batch.schema.names[place]!r} holds {array.type}, not numbers"
+        )
     if array.null_count:
-        raise InputError(f"its column {field.name!r} has empty cells. Remove those rows")
+        raise InputError(
+            f"its column {batch.schema.names[place]!r} has empty cells. Remove those rows"
+        )
     if not len(array):
         return np.empty(0, dtype)
     if dtype == np.dtype(bool):
         bits = np.unpackbits(np.frombuffer(array.buffers()[1], np.uint8), bitorder="little")
         return bits[array.offset : array.offset + len(array)].view(bool)
-    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-    return values if values.flags.writeable else values.copy()
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def fetched(batch: pa.RecordBatch, places: Iterable[int]) -> Fetched:
+    return lambda: [to_numpy(batch, place) for place in places]
 
 
 def layout_of(schema: pa.Schema, batches: Iterator[pa.RecordBatch], hints: Hints) -> Layout:

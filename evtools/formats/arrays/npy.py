@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from operator import itemgetter
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -13,12 +14,12 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import EvtoolsError, InputError, note
 from evtools.core.events import Events
-from evtools.core.reader import Device, Hints, Packet, Reader, Request
+from evtools.core.reader import Device, Hints, Reader, Request, Surveyed
 from evtools.core.source import Source
 from evtools.formats import blocks
 from evtools.formats.compressed import ZIP_ERRORS, close_archive, open_archive
 from evtools.formats.naming import named_order
-from evtools.formats.tables import Block, coarseness, layout_of, stated_size, stated_unit
+from evtools.formats.tables import Block, Fetched, coarseness, layout_of, stated_size, stated_unit
 
 MAX_ROW_BYTES = 2**12
 MAX_MEMBERS = 1_000
@@ -70,7 +71,6 @@ class _ArrayReader(Reader):
         self._names = names or [str(place + 1) for place in range(len(empty))]
         sample = self._blocks(Request(0, (Events,)))
         self._layout = layout_of(names, len(empty), sample, hints, stated_unit(facts))
-        self._time_type = empty[self._layout.order[0]].dtype
         self.devices = [Device(stated_size(facts))]
 
     def may_hold(self, kind: type) -> bool:
@@ -80,22 +80,23 @@ class _ArrayReader(Reader):
         order = self._layout.order
         return [f"column {name}" for place, name in enumerate(self._names) if place not in order]
 
-    def packets(self, request: Request) -> Iterator[Packet]:
+    def packets(self, request: Request) -> Iterator[Surveyed]:
         if Events in request.kinds:
-            chunks = self._events(request)
-            yield from self._layout.unwrapped(chunks, self._time_type, self.max_disorder_us)
+            yield from self._layout.read(
+                self._fetched(request), request.threads, self.max_disorder_us
+            )
 
-    def _events(self, request: Request) -> Iterator[Events]:
+    def _fetched(self, request: Request) -> Iterator[Fetched]:
         times = np.empty(0)
         for block in self._blocks(request):
-            times, *others = (block[place] for place in self._layout.order)
-            yield self._layout.events([times, *others])
+            times = block[self._layout.order[0]]
+            yield partial(itemgetter(*self._layout.order), block)
         if words := coarseness(times, self._layout.unit):
             note(f"{self.path} {words}")
 
     def _blocks(self, request: Request) -> Iterator[Block]:
         runs, n_rows = self._runs, self._runs[0].n_rows
-        step = max(blocks.BLOCK_BYTES // max(run.row_type.itemsize for run in runs), 1)
+        step = max(4 * blocks.BLOCK_BYTES // max(run.row_type.itemsize for run in runs), 1)
         with ExitStack() as resources, _parsing():
             last = request.last and len(runs) == 1
             files = [resources.enter_context(run.open(last)) for run in runs]
@@ -264,5 +265,5 @@ def _skip(file: IO[bytes], n_bytes: int) -> None:
 
 
 def _read(file: IO[bytes], row_type: np.dtype, n_rows: int) -> Array:
-    data = bytearray(file.read(n_rows * row_type.itemsize))
+    data = file.read(n_rows * row_type.itemsize)
     return np.frombuffer(data, row_type, len(data) // row_type.itemsize)

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from evtools.core.columns import rebatch
 from evtools.core.events import Events
-from evtools.core.reader import Device, Hints, Packet, Reader, Request
+from evtools.core.reader import Device, Hints, Reader, Request, Surveyed
 from evtools.core.source import Source
 from evtools.core.track import Track
 from evtools.formats.arrays import arrow
@@ -38,20 +38,16 @@ class ParquetReader(Reader):
         names, order = self._schema.names, self._layout.order
         return [f"column {name}" for place, name in enumerate(names) if place not in order]
 
-    def packets(self, request: Request) -> Iterator[Packet]:
+    def packets(self, request: Request) -> Iterator[Surveyed]:
         if Events not in request.kinds:
             return
-        fields = [self._schema.field(place) for place in self._layout.order]
-        names = [field.name for field in fields]
-        chunks = (
-            self._layout.events(
-                arrow.to_numpy(batch, batch.schema.names.index(name)) for name in names
-            )
+        names = [self._schema.names[place] for place in self._layout.order]
+        fetched = (
+            arrow.fetched(batch, list(map(batch.schema.names.index, names)))
             for batch in self._batches(request, names)
         )
         with arrow.parsing(_TITLE):
-            time_type = arrow.numpy_type(fields[0])
-            yield from self._layout.unwrapped(chunks, time_type, self.max_disorder_us)
+            yield from self._layout.read(fetched, request.threads, self.max_disorder_us)
 
     def _open(self) -> BinaryIO:
         # Arrow's own file needs no interpreter lock, which its threads would wait for.

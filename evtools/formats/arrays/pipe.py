@@ -13,7 +13,7 @@ import pyarrow as pa
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, LimitError
 from evtools.core.events import Events
-from evtools.core.reader import ALL_KINDS, Band, Device, Hints, Packet, Reader, Request
+from evtools.core.reader import ALL_KINDS, Band, Device, Hints, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Frame
 from evtools.core.source import Source, widen_pipe
 from evtools.core.track import Track
@@ -77,18 +77,26 @@ def _decode(kind: Any, fields: Mapping[str, list[Any]]) -> Packet:
 
 
 class _Bounded:
-    """Gives Arrow writable blocks, and refuses the huge ones that a damaged length asks for."""
+    """Gives Arrow its blocks, and refuses the huge ones that a damaged length asks for."""
 
     closed = False
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
+        self._block = np.empty(0, np.uint8)
 
     def read(self, n_bytes: int) -> memoryview:
         if n_bytes > MAX_BATCH_BYTES:
             raise LimitError(f"a batch claims {n_bytes:,} bytes; the limit is {MAX_BATCH_BYTES:,}")
-        block = np.empty(n_bytes, np.uint8).data
-        return block[: self._file.readinto(block)]  # type: ignore[attr-defined]
+        self._block = np.empty(n_bytes, np.uint8)
+        return self._block.data[: self._file.readinto(self._block)]  # type: ignore[attr-defined]
+
+    def writable(self, column: Array) -> Array:
+        """The same memory as a column of the last batch, which Arrow lends only as read-only."""
+        start = column.ctypes.data - self._block.ctypes.data
+        if not 0 <= start <= len(self._block) - column.nbytes:
+            return column
+        return self._block[start : start + column.nbytes].view(column.dtype)
 
 
 class ArrowReader(Reader):
@@ -109,24 +117,26 @@ class ArrowReader(Reader):
                 hints = Hints(time_unit="us")
             else:
                 self.devices = [Device(stated_size(facts))]
-            sample = (batch for batch, _ in self._batches(Request(0, (Events,))))
+            sample = (batch for batch, _, _ in self._batches(Request(0, (Events,))))
             self._layout = arrow.layout_of(schema, sample, hints)
 
     def may_hold(self, kind: type) -> bool:
         return kind.__name__ in self._kinds
 
-    def packets(self, request: Request) -> Iterator[Packet]:
+    def packets(self, request: Request) -> Iterator[Packet | Surveyed]:
         if not any(map(self.may_hold, request.kinds)):
             return
         channel = request.band and request.band.channel
         with arrow.parsing(_TITLE):
-            for batch, label in self._batches(request):
+            for batch, label, blocks in self._batches(request):
                 if "kind" in label:
                     if _KINDS[label["kind"]] in request.kinds:
                         yield _decode(_KINDS[label["kind"]], label["fields"])
                 elif Events in request.kinds and label.get("band") == channel:
-                    columns = (arrow.to_numpy(batch, place) for place in self._layout.order)
-                    yield self._layout.events(columns)
+                    columns = [
+                        blocks.writable(arrow.to_numpy(batch, n)) for n in self._layout.order
+                    ]
+                    yield from self._layout.read([columns.copy], 1, self.max_disorder_us)
 
     def _describe(self, description: Mapping[str, Any]) -> Device:
         if description["version"] > VERSION:
@@ -139,9 +149,11 @@ class ArrowReader(Reader):
             {str(key): str(value) for key, value in dict(description["metadata"]).items()},
         )
 
-    def _batches(self, request: Request) -> Iterator[tuple[pa.RecordBatch, dict[str, Any]]]:
+    def _batches(
+        self, request: Request
+    ) -> Iterator[tuple[pa.RecordBatch, dict[str, Any], _Bounded]]:
         with self.source.open(request.last) as file:
-            stream = pa.ipc.open_stream(_Bounded(file))
+            stream = pa.ipc.open_stream(blocks := _Bounded(file))
             # A stream that ends between two batches looks whole to Arrow.
             with suppress(StopIteration, *([OSError, pa.ArrowInvalid] if self._is_ours else [])):
                 while True:
@@ -153,7 +165,7 @@ class ArrowReader(Reader):
                         file.read(8)
                         return
                     request.advance(self.source.fraction(file))
-                    yield batch, label
+                    yield batch, label, blocks
         if self._is_ours:
             raise InputError(
                 "ends before its last batch, so the command that wrote it failed or was stopped. "

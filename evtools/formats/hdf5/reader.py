@@ -10,7 +10,7 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import note
 from evtools.core.events import Events
-from evtools.core.limits import Size, check_cells
+from evtools.core.limits import Size, check_cells, fits
 from evtools.core.reader import Device, Hints, Packet, Request, Surveyed
 from evtools.core.samples import Frame
 from evtools.core.source import Source
@@ -87,9 +87,8 @@ class DialectReader(Hdf5Reader):
         if camera.size or not camera.usual_size or not rows:
             return camera.size
         # Other cameras' recordings borrow these layouts.
-        opening = next(rows.events(Request(0, (Events,))), Events.empty())
-        is_usual = isinstance(opening, Events) and opening.inside(camera.usual_size).all()
-        return camera.usual_size if is_usual else None
+        opening = next(rows.events(Request(0, (Events,))), None)
+        return camera.usual_size if not opening or fits(opening.extent, camera.usual_size) else None
 
     def _frame_times(self, camera: Camera) -> Array:
         if camera.frame_times:

@@ -9,9 +9,7 @@ import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
-from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US
-from evtools.core.parallel import ordered_map
 from evtools.core.reader import Request, Surveyed
 from evtools.formats.hdf5.chunks import ChunkReader
 from evtools.formats.tables import Block, Layout, to_microseconds
@@ -76,7 +74,7 @@ class EventRows:
         """The last stored time, if there is one."""
         return self._columns[0].read(max(self._n_rows - 1, 0), self._n_rows)
 
-    def events(self, request: Request) -> Iterator[Events | Surveyed]:
+    def events(self, request: Request) -> Iterator[Surveyed]:
         first, stop = self._rows(request.start_us, request.end_us)
         # Whole chunks, so that none is decompressed twice.
         chunk_rows = max(column.dataset.chunk_rows for column in self._columns)
@@ -88,12 +86,7 @@ class EventRows:
                 request.advance((rows[1] - first) / max(stop - first, 1))
                 yield _fetch(self._columns, *rows)
 
-        def decode(finish: Callable[[], Block]) -> Events:
-            return self._layout.events(finish(), self._offset_us)
-
-        chunks = ordered_map(decode, fetched(), request.threads)
-        time_type = self._columns[0].read(0, 0).dtype
-        return self._layout.unwrapped(chunks, time_type, self._max_disorder_us)
+        return self._layout.read(fetched(), request.threads, self._max_disorder_us, self._offset_us)
 
     def _rows(self, start_us: int, end_us: int) -> tuple[int, int]:
         """Rows that include all of the time range."""

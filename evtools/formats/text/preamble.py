@@ -2,8 +2,9 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from evtools.core.errors import InputError
 from evtools.core.limits import Size
@@ -11,6 +12,7 @@ from evtools.formats.naming import ROLES, Order, columns_named, named_order, uni
 
 MAX_PREAMBLE_BYTES = 2**18
 MAX_COLUMNS = 256
+_SHOWN_ROWS = 100
 
 _SEPARATORS = ";\t,| "
 _VALUE = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE)
@@ -20,7 +22,7 @@ _NUMBERED = re.compile(r"\D*\d+")
 _SIZES = [
     re.compile(pattern, re.IGNORECASE | re.DOTALL)
     for pattern in (
-        r"[%#]\s*geometry\W*(\d{1,9})\s*[,;x\t]\s*(\d{1,9})",
+        r"[%#]\s*geometry\W*(\d{1,9})(?:x|\W{1,4})(\d{1,9})",
         r"x@(\d{1,9})\b.*y@(\d{1,9})\b",
         r"\bwidth[ \t:=,;]+(\d{1,9})\b.*\bheight[ \t:=,;]+(\d{1,9})\b",
     )
@@ -46,13 +48,13 @@ class Preamble:
 def read_preamble(head: bytes, is_whole: bool, order: Order | None) -> Preamble:
     """`order` is the user's, which lets a row hold other cells that are not numbers."""
     raw_lines = head.splitlines(keepends=True)[: None if is_whole else -1]
-    lines = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in raw_lines]
-    start = _first_row(lines, order)
-    if start == len(lines) and not is_whole:
+    start = _first_row(map(decoded, raw_lines), order)
+    start = len(raw_lines) if start is None else start
+    if start == len(raw_lines) and not is_whole:
         raise InputError(f"has no row of numbers in its first {MAX_PREAMBLE_BYTES:,} bytes")
-    above = lines[:start]
-    filled = [line for line in lines[start : start + 1000] if _is_content(line)]
-    separator = max(_SEPARATORS, key=lambda mark: _score(filled[:20], mark))
+    above = list(map(decoded, raw_lines[:start]))
+    filled = list(islice(filter(_is_content, map(decoded, raw_lines[start:])), _SHOWN_ROWS))
+    separator = max(_SEPARATORS, key=lambda mark: _score(filled[:10], mark))
     rows = [_cells(line, separator) for line in filled]
     if rows and len(rows[0]) > MAX_COLUMNS:
         raise InputError(f"has {len(rows[0]):,} columns, and the limit is {MAX_COLUMNS}")
@@ -75,8 +77,12 @@ def read_preamble(head: bytes, is_whole: bool, order: Order | None) -> Preamble:
     )
 
 
+def decoded(line: bytes) -> str:
+    return line.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+
+
 def _is_content(line: str) -> bool:
-    return bool(line.strip(_SEPARATORS + '"')) and not _COMMENT.match(line)
+    return bool(line.strip(_SEPARATORS + '"')) and not _COMMENT.match(line.lstrip('"'))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -109,7 +115,7 @@ def _header(line: str) -> list[str] | None:
     return next((names for names in splits if named_order(names)), None)
 
 
-def _first_row(lines: list[str], order: Order | None) -> int:
+def _first_row(lines: Iterable[str], order: Order | None) -> int | None:
     """A mistyped first row must stay a row, so that it is reported and not taken for a title."""
     below_header = False
     suspect = None
@@ -128,7 +134,7 @@ def _first_row(lines: list[str], order: Order | None) -> int:
             return number if suspect is None else suspect
         elif suspect is None and n_values >= 3 and len(cells) <= n_values + 1:
             suspect = number
-    return len(lines) if suspect is None else suspect
+    return suspect
 
 
 def _fills(cells: list[str], order: Order | None) -> bool:

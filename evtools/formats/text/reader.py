@@ -19,11 +19,12 @@ from evtools.formats.naming import ROLES, named_order, unit_in
 from evtools.formats.tables import Block, choose_order, settle
 from evtools.formats.text.images import ImageList
 from evtools.formats.text.numbers import DECIMAL, ROUNDED, SKIPPED, parse_rows
-from evtools.formats.text.preamble import MAX_PREAMBLE_BYTES, read_preamble
+from evtools.formats.text.preamble import MAX_PREAMBLE_BYTES, decoded, read_preamble
 
 MAX_LINE_BYTES = 2**20
 _EXPONENTS = {"s": 6, "ms": 3, "us": 0, "ns": -3}
 _NEWLINE = np.frombuffer(b"\n", np.uint8)
+_GROUPED = re.compile(r"\d(\.|\\xa0|\\u202f)\d{3}\1\d{3}|[\";]\d{1,3}(,\d{3}){2}")
 _RANGES = {"x": (0, 2**16 - 1), "y": (0, 2**16 - 1), "p": (-1, 1)}
 
 
@@ -171,7 +172,7 @@ class TextReader(Reader):
             if rows.odd_line:
                 line = lines.data[slice(*rows.odd_line)].tobytes()
                 # Files that were joined, or printed in pages, repeat their header.
-                if _text(line) not in self._preamble.lines:
+                if decoded(line).strip() not in self._preamble.lines:
                     raise _OddLineError(lines.offset + rows.odd_line[0], line)
         if len(runs) == 1:
             return runs[0].values, runs[0].marks
@@ -192,9 +193,11 @@ class TextReader(Reader):
         )
 
     def _explained(self, odd: _OddLineError, exponents: Array, refused: Array) -> InputError:
-        where = f"{self._place(odd.offset)} ({_text(odd.line)[:80]!r})"
+        where = f"{self._place(odd.offset)} ({decoded(odd.line)[:80]!r})"
         data = np.frombuffer(odd.line + b"\n", np.uint8).copy()
         lenient = next(parse_rows(data, self._preamble.separator, exponents, 0 * refused))
+        if lenient.odd_line and _GROUPED.search(where):
+            return InputError(f"{where} has thousands marks. Save the numbers without them")
         if lenient.odd_line:
             return InputError(
                 f"{where} is not a row of {self._n_columns} cells with a number for each of t, x, "
@@ -229,18 +232,15 @@ class TextReader(Reader):
                 f"its times look like {rounded[0]}, so a spreadsheet has rounded them. Save it "
                 "again with that column formatted as a number with all its digits"
             )
-        commas = [time for time in times if "," in time]
-        if commas and all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", time) for time in commas):
-            has_decimals = self._layout.unit in ("s", "ms") and not self._layout.is_unit_inferred
-            if not has_decimals:
-                raise InputError(
-                    f"the comma in a time such as {commas[0]} could mark decimals or thousands. "
-                    "Give --time-unit s for decimals, or save the file without thousands marks"
-                )
-
-
-def _text(line: bytes) -> str:
-    return line.decode("utf-8-sig", errors="replace").strip()
+        unit, is_inferred = self._layout.unit, self._layout.is_unit_inferred
+        # Seconds have decimals after a point; microseconds should have none at all.
+        marks = ",." if unit in ("us", "ns") else "," * is_inferred
+        marked = [time for time in times if any(mark in time for mark in marks)]
+        if marked and all(re.fullmatch(r"[1-9]\d{0,2}[,.]\d{3}", time) for time in marked):
+            raise InputError(
+                f"a time such as {marked[0]} could have decimals or thousands. Save the file "
+                "without thousands marks, or give --time-unit s or ms if they are decimals"
+            )
 
 
 def _n_leading_blanks(cells: list[str]) -> int:
