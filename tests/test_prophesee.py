@@ -53,10 +53,11 @@ def test_evt2_equals_the_word_by_word_decoder(tmp_path, block_bytes, seed, n_byt
     ],
 )
 def test_evt21_with_full_masks(tmp_path, monkeypatch, header, legacy):
-    monkeypatch.setattr("evtools.formats.prophesee.evt2._EXPANDED_WORDS", 1_000)
+    monkeypatch.setattr("evtools.formats.prophesee.evt2._EXPANDED_WORDS", 5_000)
     random = np.random.default_rng(0)
     words = random_evt2(random, 1_500)
     masks = random.choice([0, 1, 2**31, 2**32 - 1, 0x5A5A_0F01], len(words)).tolist()
+    masks[300:900] = (1 << random.integers(32, size=600)).tolist()
     halves = np.column_stack([words, masks] if legacy else [masks, words])
     path = write_raw(tmp_path / "a", [*header, "end"], halves, "<u4")
     assert_decodes_as(path, reference.decode_evt2(words, masks))

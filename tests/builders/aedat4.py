@@ -1,4 +1,5 @@
 import struct
+from functools import partial
 
 import flatbuffers
 import lz4.frame
@@ -70,7 +71,8 @@ def write_aedat4_packets(path, streams, packets, compression=1, size=SIZE):
     xml = builder.CreateString(f'<dv version="2.0"><node name="outInfo">{nodes}</node></dv>')
     fields = {0: ("Int32", compression), 2: ("UOffsetTRelative", xml)}
     data = b"#!AER-DAT4.0\r\n" + _packet(builder, "IOHE", fields)
-    compress = {0: bytes, 1: lz4.frame.compress, 3: zstandard.compress}[compression]
+    as_dv_does = partial(lz4.frame.compress, store_size=False)
+    compress = {0: bytes, 1: as_dv_does, 3: zstandard.compress}[compression]
     for number, content in packets:
         payload = compress(content)
         data += struct.pack("<ii", number, len(payload)) + payload

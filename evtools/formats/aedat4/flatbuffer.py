@@ -1,7 +1,6 @@
-"""Reading FlatBuffers tables. An offset that leads outside the buffer raises `struct.error`."""
+"""Reading FlatBuffers tables, many at a time."""
 
-import struct
-from itertools import accumulate
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,85 +9,81 @@ from numpy.typing import DTypeLike
 from evtools.core.columns import Array
 
 
-def _read(code: str, buffer: bytes, position: int) -> Any:
-    if position < 0:
-        raise struct.error("an offset points before the start")
-    return struct.unpack_from(code, buffer, position)[0]
+class Buffers(NamedTuple):
+    """FlatBuffers in one array. Reading clears `sound` for any that points outside itself."""
+
+    data: Array
+    starts: Array
+    stops: Array
+    sound: Array
+
+    @classmethod
+    def of(cls, contents: Sequence[bytes | memoryview]) -> "Buffers":
+        edges = np.cumsum([0, *map(len, contents)])
+        data = np.frombuffer(b"".join(contents), np.uint8)
+        return cls(data, edges[:-1], edges[1:], np.ones(len(contents), bool))
 
 
-def _gather(dtype: DTypeLike, buffer: bytes, positions: Array) -> Array:
-    width = np.dtype(dtype).itemsize
-    if len(positions) and not 0 <= positions.min() <= positions.max() <= len(buffer) - width:
-        raise struct.error("an offset points outside the packet")
-    at_every_byte = np.ndarray(len(buffer) - width + 1, dtype, buffer, strides=(1,))
-    return at_every_byte[positions]
+class Tables:
+    """Tables of one type. `owners` gives the buffer that each is in."""
 
+    def __init__(self, buffers: Buffers, owners: Array, pointers: Array) -> None:
+        self.buffers = buffers
+        self.owners = owners
+        self._starts, self._stops = buffers.starts[owners], buffers.stops[owners]
+        self._positions = pointers + self.read("<u4", pointers)
+        self._vtables = self._positions - self.read("<i4", self._positions)
+        self._vtable_bytes = self.read("<u2", self._vtables)
 
-class Table:
-    """The root table of the FlatBuffer that starts at `start`."""
+    @classmethod
+    def roots(cls, buffers: Buffers, prefix_bytes: int = 0) -> "Tables":
+        return cls(buffers, np.arange(len(buffers.starts)), buffers.starts + prefix_bytes)
 
-    def __init__(self, buffer: bytes, start: int = 0) -> None:
-        self._buffer = buffer
-        self._position = start + _read("<I", buffer, start)
-        self._vtable = self._position - _read("<i", buffer, self._position)
-        self._vtable_bytes = _read("<H", buffer, self._vtable)
+    def has(self, field: int) -> Array:
+        return self._offsets(field) != 0
 
-    def has(self, field: int) -> bool:
-        return self._offset(field) != 0
+    def scalars(self, field: int, dtype: DTypeLike, default: Any = 0) -> Array:
+        offsets = self._offsets(field)
+        return self.read(dtype, self._positions + offsets, offsets != 0, default)
 
-    def scalar(self, field: int, code: str, default: int = 0) -> int:
-        offset = self._offset(field)
-        return _read("<" + code, self._buffer, self._position + offset) if offset else default
+    def vectors(self, field: int, item_bytes: int, is_cut: bool = False) -> tuple[Array, Array]:
+        """Where each vector's items start, and their number. A cut one gives those it has."""
+        offsets = self._offsets(field)
+        pointers, present = self._positions + offsets, offsets != 0
+        vectors = pointers + self.read("<u4", pointers, present)
+        counts = self.read("<u4", vectors, present).astype(np.int64)
+        room = np.maximum(self._stops - vectors - 4, 0) // item_bytes
+        if not is_cut:
+            self.reject(counts > room)
+        return vectors + 4, np.minimum(counts, room) * self.buffers.sound[self.owners]
 
-    def vector(self, field: int, dtype: DTypeLike) -> Array:
-        """A read-only view of a vector of numbers or structs."""
-        start, count = self._vector_span(field, np.dtype(dtype).itemsize)
-        return np.frombuffer(self._buffer, dtype, count, start)
+    def rows(self, field: int, limit: int) -> "Tables":
+        """The tables in a vector of each of these, which may have up to `limit`."""
+        starts, counts = self.vectors(field, 4)
+        self.reject(counts > limit)
+        counts[counts > limit] = 0
+        pointers = np.repeat(starts - 4 * (counts.cumsum() - counts), counts)
+        pointers += 4 * np.arange(len(pointers))
+        return Tables(self.buffers, np.repeat(self.owners, counts), pointers)
 
-    def rows(self, field: int) -> "Rows":
-        """A vector of tables."""
-        start, count = self._vector_span(field, 4)
-        pointers = np.frombuffer(self._buffer, "<u4", count, start)
-        return Rows(self._buffer, np.arange(start, start + 4 * count, 4) + pointers)
+    def reject(self, unsound: Array) -> None:
+        self.buffers.sound[self.owners[unsound]] = False
 
-    def _offset(self, field: int) -> int:
+    def read(
+        self, dtype: DTypeLike, positions: Array, present: Any = True, default: Any = 0
+    ) -> Array:
+        """A value for each table, from inside its own buffer."""
+        data, width = self.buffers.data, np.dtype(dtype).itemsize
+        inside = (self._starts <= positions) & (positions <= self._stops - width)
+        at_every_byte = np.ndarray(max(len(data) - width + 1, 0), dtype, data, strides=(1,))
+        usable = inside & present
+        if usable.all():
+            return at_every_byte[positions]
+        self.reject(present & ~inside)
+        values = np.full(len(positions), default, dtype)
+        values[usable] = at_every_byte[positions[usable]]
+        return values
+
+    def _offsets(self, field: int) -> Array:
         slot = 4 + 2 * field
-        return _read("<H", self._buffer, self._vtable + slot) if slot < self._vtable_bytes else 0
-
-    def _vector_span(self, field: int, item_bytes: int) -> tuple[int, int]:
-        if not self.has(field):
-            return 0, 0
-        pointer = self._position + self._offset(field)
-        vector = pointer + _read("<I", self._buffer, pointer)
-        count = _read("<I", self._buffer, vector)
-        if vector + 4 + count * item_bytes > len(self._buffer):
-            raise struct.error("a vector runs past the end of the packet")
-        return vector + 4, count
-
-
-class Rows(NamedTuple):
-    """Tables of one type, by their positions in a buffer."""
-
-    buffer: bytes
-    positions: Array
-
-
-def columns(parts: list[Rows], dtypes: list[str]) -> list[Array]:
-    """One column for each of the tables' first scalar fields, over many buffers at once."""
-    buffer = b"".join(part.buffer for part in parts)
-    starts = accumulate((len(part.buffer) for part in parts), initial=0)
-    tables = np.concatenate(
-        [part.positions + start for part, start in zip(parts, starts, strict=False)]
-    )
-    vtables = tables - _gather("<i4", buffer, tables)
-    vtable_bytes = _gather("<u2", buffer, vtables)
-    found = []
-    for index, dtype in enumerate(dtypes):
-        slot = 4 + 2 * index
-        listed = np.flatnonzero(slot < vtable_bytes)
-        offsets = _gather("<u2", buffer, vtables[listed] + slot)
-        present = listed[offsets != 0]
-        column = np.zeros(len(tables), dtype)
-        column[present] = _gather(dtype, buffer, tables[present] + offsets[offsets != 0])
-        found.append(column)
-    return found
+        return self.read("<u2", self._vtables + slot, slot < self._vtable_bytes)

@@ -1,20 +1,17 @@
 """The AEDAT 4 header: compression, streams, and which camera each stream belongs to."""
 
-import struct
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.limits import Size
-from evtools.core.samples import Frame, Imu, Triggers
 from evtools.core.source import Source
-from evtools.formats.aedat4.flatbuffer import Table
+from evtools.formats.aedat4.flatbuffer import Buffers, Tables
+from evtools.formats.aedat4.schema import KINDS, MAGIC
 
 MAX_HEADER_BYTES = 2**24
-_MAGIC_BYTES = len(b"#!AER-DAT4.0\r\n")
 _COMPRESSIONS = {0: "none", 1: "lz4", 2: "lz4", 3: "zstd", 4: "zstd"}
-_KINDS: dict[str, type] = {"EVTS": Events, "FRME": Frame, "IMUS": Imu, "TRIG": Triggers}
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Stream:
 
     @property
     def kind(self) -> type | None:
-        return _KINDS.get(self.identifier)
+        return KINDS.get(self.identifier)
 
 
 @dataclass(frozen=True)
@@ -57,18 +54,20 @@ class Header:
 
 def read_header(source: Source) -> Header:
     with source.open() as file:
-        file.read(_MAGIC_BYTES)
+        file.read(len(MAGIC))
         length = int.from_bytes(file.read(4), "little")
-        buffer = file.read(min(length, MAX_HEADER_BYTES))
+        buffers = Buffers.of([file.read(min(length, MAX_HEADER_BYTES))])
+    table = Tables.roots(buffers)
+    code, packets_end = table.scalars(0, "<i4").item(), table.scalars(1, "<i8", -1).item()
+    (first,), (n_bytes,) = table.vectors(2, 1)
     try:
-        table = Table(buffer)
-        description = ElementTree.fromstring(table.vector(2, "u1").tobytes())
+        # An unsound buffer has no text, and so fails here.
+        description = ElementTree.fromstring(buffers.data[first : first + n_bytes].tobytes())
         streams = [_stream(node) for node in description.iterfind("node[@name='outInfo']/node")]
-        compression = _COMPRESSIONS[table.scalar(0, "i")]
-        packets_end = table.scalar(1, "q", default=-1)
-    except (struct.error, ElementTree.ParseError, LookupError, ValueError) as error:
+        compression = _COMPRESSIONS[code]
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError("the AEDAT 4 header is damaged or cut short") from error
-    start = _MAGIC_BYTES + 4 + length
+    start = len(MAGIC) + 4 + length
     return Header(compression, streams, start, packets_end if packets_end >= start else None)
 
 

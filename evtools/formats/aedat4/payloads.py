@@ -1,93 +1,85 @@
-"""AEDAT 4 packet payloads: decompressing one, and reading what it holds."""
+"""What the payloads of AEDAT 4 packets hold."""
 
-import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
-import lz4.frame
 import numpy as np
-import zstandard
 
+from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events, to_signs
 from evtools.core.limits import check_cells, check_size
-from evtools.core.reader import Packet
+from evtools.core.reader import Packet, Surveyed
 from evtools.core.samples import Frame, Imu, Triggers
-from evtools.formats.aedat4.flatbuffer import Table, columns
+from evtools.formats.aedat4.flatbuffer import Buffers, Tables
 from evtools.formats.aedat4.header import Stream
+from evtools.formats.aedat4.schema import EVENT, IMU_FIELDS, PIXEL_FORMATS, TRIGGER_FIELDS
 
-MAX_PACKET_BYTES = 2**30
-DAMAGE = (struct.error, RuntimeError, zstandard.ZstdError)
-
-# Coordinates are signed in the file. Read unsigned, a negative one is far outside any sensor.
-_EVENT = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("on", "u1"), ("padding", "V3")])
-_EVENT_BYTES = np.dtype((np.void, _EVENT.itemsize))
-# By OpenCV type code: sample type, channels, and their order in RGB(A).
-_PIXEL_FORMATS = {
-    0: ("u1", [0]),
-    2: ("<u2", [0]),
-    16: ("u1", [2, 1, 0]),
-    18: ("<u2", [2, 1, 0]),
-    24: ("u1", [2, 1, 0, 3]),
-    26: ("<u2", [2, 1, 0, 3]),
-}
+# Over an hour of a 1 kHz IMU, in one packet.
+MAX_PACKET_SAMPLES = 2**22
 
 
-def open_payload(payload: bytes, compression: str, stream: Stream) -> Table:
-    buffer = _decompress(payload, compression)
-    if buffer[8:12] != stream.identifier.encode():
-        raise struct.error(f"it is not marked {stream.identifier}")
-    return Table(buffer, start=4)
-
-
-def _decompress(payload: bytes, compression: str) -> bytes:
-    # The content opens with its own length, so the rest decompresses into an exact buffer.
-    if compression == "lz4":
-        context = lz4.frame.create_decompression_context()
-        prefix, consumed, _ = lz4.frame.decompress_chunk(context, payload, max_length=4)
-        rest = memoryview(payload)[consumed:]
-        return bytes(prefix + lz4.frame.decompress_chunk(context, rest, _length(prefix))[0])
-    if compression == "zstd":
-        reader = zstandard.ZstdDecompressor().stream_reader(payload)
-        prefix = reader.read(4)
-        return prefix + reader.read(_length(prefix))
-    return payload
-
-
-def _length(prefix: bytes) -> int:
-    length = int.from_bytes(prefix, "little")
-    if length > MAX_PACKET_BYTES:
-        raise struct.error(f"it claims {length:,} bytes, and the limit is {MAX_PACKET_BYTES:,}")
-    return length
-
-
-def decode(tables: list[Table], stream: Stream) -> Sequence[Packet]:
-    """The content of successive packets of one stream.
-
-    A packet may hold as little as one sample, so all but frames are joined before decoding.
-    """
-    if stream.kind is Frame:
-        return [_frame(table, stream) for table in tables]
+def decode(
+    buffers: Buffers, stream: Stream, is_cut: bool, by_kernel: bool
+) -> Iterable[Packet | Surveyed]:
+    """The content of successive packets of one stream, without those that turn out unsound."""
+    roots = Tables.roots(buffers, prefix_bytes=4)
+    roots.reject(roots.read("S4", buffers.starts + 8, default=b"") != stream.identifier.encode())
+    if not (is_cut and stream.kind is Events):
+        roots.reject(roots.read("<u4", buffers.starts) != buffers.stops - buffers.starts - 4)
     if stream.kind is Events:
-        records = np.concatenate([table.vector(0, _EVENT_BYTES) for table in tables]).view(_EVENT)
-        t, x, y, on = (records[name].copy() for name in ("t", "x", "y", "on"))
-        return [Events.unchecked(t=t, x=x, y=y, p=to_signs(on != 0))]
-    rows = [table.rows(0) for table in tables]
-    if stream.kind is Triggers:
-        t, kind = columns(rows, ["<i8", "u1"])
-        return [Triggers(t, kind, np.zeros_like(kind))]
-    t, *readings = columns(rows, ["<i8"] + ["<f4"] * 10)
-    return [Imu.from_readings(t, np.stack(readings, axis=1))]
+        starts, counts = roots.vectors(0, EVENT.itemsize, is_cut)
+        return [_events(buffers.data, starts, counts, by_kernel)] if counts.any() else []
+    if stream.kind is Frame:
+        return _frames(roots, stream)
+    rows = roots.rows(0, MAX_PACKET_SAMPLES)
+    types = TRIGGER_FIELDS if stream.kind is Triggers else IMU_FIELDS
+    t, *values = (rows.scalars(field, dtype) for field, dtype in enumerate(types))
+    samples = (
+        Triggers(t, values[0], np.zeros_like(values[0]))
+        if stream.kind is Triggers
+        else Imu.from_readings(t, np.stack(values, axis=1))
+    )
+    return [samples[buffers.sound[rows.owners]]]
 
 
-def _frame(table: Table, stream: Stream) -> Frame:
-    code = table.scalar(5, "b")
-    if code not in _PIXEL_FORMATS:
+def _events(data: Array, starts: Array, counts: Array, by_kernel: bool) -> Surveyed:
+    if by_kernel:
+        from evtools.formats.aedat4.kernels import split_events
+
+        return split_events(data, starts, counts)
+    spans = zip(starts.tolist(), (starts + counts * EVENT.itemsize).tolist(), strict=True)
+    records = np.concatenate([data[start:stop] for start, stop in spans]).view(EVENT)
+    t, x, y, on = (records[name].copy() for name in ("t", "x", "y", "on"))
+    return Surveyed.of(Events.unchecked(t=t, x=x, y=y, p=to_signs(on != 0)))
+
+
+def _frames(roots: Tables, stream: Stream) -> Iterator[Frame]:
+    """Checks them all at once, and makes them one by one: a small region gives a large frame."""
+    stamps, exposure_starts, exposure_ends = (roots.scalars(field, "<i8") for field in (0, 3, 4))
+    exposures = roots.scalars(11, "<i8", (exposure_ends - exposure_starts).clip(0, 2**62))
+    # Older DV software, which has no exposure field, stamped its cameras' frames mid-exposure.
+    stamped_midway = bool(stream.camera) & roots.has(3) & ~roots.has(11)
+    times = np.where(stamped_midway, exposure_starts, stamps)
+    codes = roots.scalars(5, "i1")
+    regions = np.stack([roots.scalars(field, "<u2") for field in (6, 7, 8, 9)], 1).astype(np.int64)
+    starts, lengths = roots.vectors(10, 1)
+    for code, (sample_type, order) in PIXEL_FORMATS.items():
+        needed = regions[:, 0] * regions[:, 1] * len(order) * np.dtype(sample_type).itemsize
+        roots.reject((codes == code) & (lengths != needed))
+
+    def frame(index: int) -> Frame:
+        data = roots.buffers.data[starts[index] : starts[index] + lengths[index]]
+        pixels = _pixels(data, int(codes[index]), regions[index].tolist(), stream)
+        return Frame(int(times[index]), pixels, int(exposures[index]))
+
+    return map(frame, np.flatnonzero(roots.buffers.sound).tolist())
+
+
+def _pixels(data: Array, code: int, region: list[int], stream: Stream) -> Array:
+    if code not in PIXEL_FORMATS:
         raise InputError(f"frames of OpenCV type {code} are not supported, only 8 and 16 bits")
-    sample_type, order = _PIXEL_FORMATS[code]
-    width, height, left, top = (table.scalar(field, "H") for field in (6, 7, 8, 9))
-    data = table.vector(10, "u1")
-    if len(data) != width * height * len(order) * np.dtype(sample_type).itemsize:
-        raise struct.error(f"its pixels do not fill a {width}x{height} frame")
+    sample_type, order = PIXEL_FORMATS[code]
+    width, height, left, top = region
     pixels = data.view(sample_type).reshape(height, width, len(order))
     pixels = pixels.copy() if len(order) == 1 else pixels.take(order, axis=2)
     if stream.size and (width, height) != stream.size:
@@ -97,14 +89,4 @@ def _frame(table: Table, stream: Stream) -> Frame:
             check_cells((full_height, full_width, len(order)))
             rows, sides = (top, full_height - top - height), (left, full_width - left - width)
             pixels = np.pad(pixels, (rows, sides, (0, 0)))
-
-    exposure_start, exposure_end = table.scalar(3, "q"), table.scalar(4, "q")
-    # Older DV software, which has no exposure field, stamped its cameras' frames mid-exposure.
-    stamped_midway = stream.camera and table.has(3) and not table.has(11)
-    return Frame(
-        t=exposure_start if stamped_midway else table.scalar(0, "q"),
-        pixels=pixels,
-        exposure_us=table.scalar(
-            11, "q", default=min(max(exposure_end - exposure_start, 0), 2**62)
-        ),
-    )
+    return pixels

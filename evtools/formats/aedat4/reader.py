@@ -1,29 +1,35 @@
-"""AEDAT 4: walking the packets, and decoding those that are wanted on threads."""
+"""AEDAT 4: decoding the packets that are wanted, a batch to a thread."""
 
-import os
-import struct
-from collections import defaultdict
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from evtools.core.errors import InputError
 from evtools.core.events import Events
-from evtools.core.parallel import batches, ordered_map
-from evtools.core.reader import Device, Hints, Packet, Reader, Request
+from evtools.core.parallel import ordered_map
+from evtools.core.reader import Device, Hints, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Frame
 from evtools.core.source import Source
 from evtools.formats.aedat4 import payloads
-from evtools.formats.aedat4.flatbuffer import Table
+from evtools.formats.aedat4.container import Batch, Run, Walk
 from evtools.formats.aedat4.header import Stream, read_header
+from evtools.formats.aedat4.inflating import inflate
 
-_PACKET_HEADER = struct.Struct("<iI")
 _BATCH_BYTES = 2**20
+# From these lengths of file on, the kernels save more time than they take to load.
+_KERNEL_BYTES = 2**28
+_KERNEL_BYTES_BESIDE_NUMBA = 2**23
 
 
-class _Stored(NamedTuple):
+class _Decoded(NamedTuple):
+    """What came of the start of a run, and the `rest` that there was no room for."""
+
     stream: Stream
-    position: int
-    payload: bytes
+    packets: Iterable[Packet | Surveyed]
+    damaged: list[int]
+    rest: Run
 
 
 class Aedat4Reader(Reader):
@@ -44,59 +50,62 @@ class Aedat4Reader(Reader):
             if stream.kind is None
         ]
 
-    def packets(self, request: Request) -> Iterator[Packet]:
-        stored = self._stored_packets(request)
-        jobs = batches(stored, lambda packet: len(packet.payload) + 256, _BATCH_BYTES)
-        for decoded in ordered_map(self._decode, jobs, request.threads):
-            yield from decoded
+    def may_hold(self, kind: type) -> bool:
+        return any(kind in streams for streams in self._streams)
 
-    def _stored_packets(self, request: Request) -> Iterator[_Stored]:
+    def packets(self, request: Request) -> Iterator[Packet | Surveyed]:
         streams = self._streams[request.device]
         wanted = {streams[kind].id: streams[kind] for kind in request.kinds if kind in streams}
         if not wanted:
             return
-        known_ids = {stream.id for stream in self._header.streams}
-        with self.source.open_seekable() as file:
-            file_bytes = file.seek(0, os.SEEK_END)
-            end = self._header.packets_end or file_bytes
-            position = self._header.packets_start
-            while position + _PACKET_HEADER.size <= min(end, file_bytes):
-                file.seek(position)
-                stream_id, length = _PACKET_HEADER.unpack(file.read(_PACKET_HEADER.size))
-                following = position + _PACKET_HEADER.size + length
-                overruns = self._header.packets_end and following > end
-                if stream_id not in known_ids or overruns or length > payloads.MAX_PACKET_BYTES:
-                    raise _damaged(position, "its header makes no sense")
-                if following > file_bytes:
-                    break
-                if stream_id in wanted:
-                    request.advance(following / min(end, file_bytes))
-                    yield _Stored(wanted[stream_id], position, file.read(length))
-                position = following
-        if position != end:
-            request.damage(f"is cut short after its last whole packet, at byte {position:,}")
 
-    def _decode(self, batch: list[_Stored]) -> list[Packet]:
-        tables: dict[Stream, list[Table]] = defaultdict(list)
-        for stream, position, payload in batch:
-            try:
-                table = payloads.open_payload(payload, self._header.compression, stream)
-            except payloads.DAMAGE as error:
-                raise _damaged(position, str(error)) from error
-            tables[stream].append(table)
-        try:
-            return [each for stream in tables for each in payloads.decode(tables[stream], stream)]
-        except payloads.DAMAGE as error:
-            raise _damaged(batch[0].position, str(error)) from error
+        def decode_batch(batch: Batch) -> tuple[list[_Decoded], list[str]]:
+            runs = batch.runs.items()
+            return [self._decode(wanted[number], run) for number, run in runs], batch.damage
+
+        batches = self._batches(request, wanted)
+        for parts, damage in ordered_map(decode_batch, batches, request.threads):
+            for part in parts:
+                while True:
+                    for position in part.damaged:
+                        request.damage(f"has a damaged packet at byte {position:,}, left out")
+                    yield from part.packets
+                    if not part.rest.payloads:
+                        break
+                    # What inflates unusually far is decoded here, so never on many threads at once.
+                    part = self._decode(part.stream, part.rest, at_least_one=True)
+            for words in damage:
+                request.damage(words)
+
+    def _batches(self, request: Request, wanted: Iterable[int]) -> Iterator[Batch]:
+        source = self.source
+        is_damaged = False
+        with source.open(request.last) as file:
+            walk = Walk(file, source.is_file, self._header, set(wanted))
+            for batch in walk.batches(_BATCH_BYTES):
+                request.advance(source.fraction(file))
+                is_damaged |= bool(batch.damage)
+                if batch.runs or batch.damage:
+                    yield batch
+            # A wrapper checks its data at the very end, and a pipe's writer would fail.
+            while not source.is_file and file.read(_BATCH_BYTES):
+                pass
+        if source.ended_early and not is_damaged:
+            yield Batch(damage=["is cut short inside its compressed data"])
+
+    def _decode(self, stream: Stream, run: Run, at_least_one: bool = False) -> _Decoded:
+        n_bytes = self.source.n_bytes or run.positions[0]
+        threshold = _KERNEL_BYTES_BESIDE_NUMBA if "numba" in sys.modules else _KERNEL_BYTES
+        by_kernel = stream.kind is Events and n_bytes >= threshold
+        buffers = inflate(run, self._header.compression, by_kernel, at_least_one)
+        packets = payloads.decode(buffers, stream, run.is_cut, by_kernel)
+        # The walk has already told of a cut.
+        unsound = [] if run.is_cut else np.flatnonzero(~buffers.sound).tolist()
+        n_taken = len(buffers.sound)
+        rest = Run(run.positions[n_taken:], run.payloads[n_taken:], run.is_cut)
+        return _Decoded(stream, packets, [run.positions[index] for index in unsound], rest)
 
 
 def _device(streams: dict[type, Stream]) -> Device:
     main = streams.get(Events) or streams.get(Frame) or next(iter(streams.values()))
     return Device(main.size, metadata={"source": main.camera} if main.camera else {})
-
-
-def _damaged(position: int, cause: str) -> InputError:
-    return InputError(
-        f"a packet at or soon after byte {position:,} is damaged ({cause}). "
-        f"A copy of the first {position:,} bytes reads up to there"
-    )

@@ -10,6 +10,7 @@ from evtools.core.samples import Frame, Imu, Triggers
 MAGIC = b"#!AER-DAT4.0\r\n"
 PACKET_HEADER = struct.Struct("<iI")
 """A packet's stream and the length of its payload."""
+MAX_PACKET_BYTES = 2**30
 KINDS: dict[str, type] = {"EVTS": Events, "FRME": Frame, "IMUS": Imu, "TRIG": Triggers}
 
 # Coordinates are signed in the file. Read unsigned, a negative one is far outside any sensor.

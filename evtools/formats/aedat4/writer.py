@@ -163,10 +163,10 @@ def _payload(outgoing: _Outgoing) -> bytes:
 def _events(events: Events, by_kernel: bool) -> bytes:
     head = flatbuffer.head("EVTS", len(events), len(events) * schema.EVENT.itemsize)
     if by_kernel:
-        from evtools.formats.aedat4 import lz4_events
+        from evtools.formats.aedat4 import lz4_encoder
 
-        if lz4_events.can_compress(events):
-            return lz4_events.compress(head, events)
+        if lz4_encoder.can_compress(events):
+            return lz4_encoder.compress(head, events)
     records = np.zeros(len(events), schema.EVENT)
     records["t"], records["x"], records["y"] = events.t, events.x, events.y
     records["on"] = events.p > 0

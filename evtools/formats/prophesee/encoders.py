@@ -123,7 +123,7 @@ def _evt3(
                 n_words = _put(_ADDR_X | polarity | column, True, words, n_words)
                 index += np.uint64(1)
                 continue
-            base = min(column, width - _VECTOR_PIXELS)
+            base: Any = min(column, width - _VECTOR_PIXELS)
             bit, mask = column - base, 0
             while bit < _VECTOR_PIXELS:
                 mask |= 1 << bit

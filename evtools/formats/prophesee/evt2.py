@@ -6,6 +6,7 @@ nothing in a block that has none.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numba import njit
 
 from evtools.core.columns import Array
 from evtools.core.events import Events
+from evtools.core.parallel import ordered_map
 from evtools.core.reader import Surveyed
 from evtools.core.samples import Triggers
 from evtools.formats.prophesee.words import from_first_time_high
@@ -29,7 +31,8 @@ _MAX_X = 0x7FF
 _TILE_WORDS = 1024
 _GROUP_WORDS = 32
 # The most words that EVT2.1 is expanded to at once.
-_EXPANDED_WORDS = 2**17
+_EXPANDED_WORDS = 2**19
+_MASK_TILE_WORDS = 128
 
 
 class _Run(NamedTuple):
@@ -41,28 +44,35 @@ class _Run(NamedTuple):
     has_triggers: bool
 
 
-def decode_evt2(blocks: Iterable[Array]) -> Iterator[Surveyed | Triggers]:
-    for run in _runs(blocks):
-        if run.has_triggers:
-            # Read as an event, a trigger has its level and the low bits of its channel in y.
-            found = _pick(run, _TRIGGER_KINDS).events
-            yield Triggers.from_edges(found.t, found.y & 1, (found.y >> 8 | found.x << 3) & 0x1F)
-        yield _pick(run, _EVENT_KINDS)
+def decode_evt2(blocks: Iterable[Array], threads: int = 1) -> Iterator[Surveyed | Triggers]:
+    return chain.from_iterable(ordered_map(_decode, _runs(blocks), threads))
 
 
-def decode_evt21(blocks: Iterable[Array], legacy: bool) -> Iterator[Surveyed | Triggers]:
+def decode_evt21(
+    blocks: Iterable[Array], legacy: bool, threads: int = 1
+) -> Iterator[Surveyed | Triggers]:
     """Rewrites each word and its mask as EVT2 words, and decodes those."""
 
     def expanded() -> Iterator[Array]:
+        room, n_words = np.empty(_EXPANDED_WORDS, np.uint32), 0
         for words in blocks:
-            halves = words.view("<u4")
-            while len(halves):
-                evt2_words = np.empty(_EXPANDED_WORDS, np.uint32)
-                n_read, n_written = _expand(halves, 0 if legacy else 1, evt2_words)
-                halves = halves[n_read:]
-                yield evt2_words[:n_written]
+            while len(words):
+                n_read, n_words = _expand(words, legacy, room, n_words)
+                if len(words := words[n_read:]):
+                    yield room[:n_words]
+                    room, n_words = np.empty(_EXPANDED_WORDS, np.uint32), 0
+        yield room[:n_words]
 
-    return decode_evt2(expanded())
+    return decode_evt2(expanded(), threads)
+
+
+def _decode(run: _Run) -> list[Surveyed | Triggers]:
+    events = _pick(run, _EVENT_KINDS)
+    if not run.has_triggers:
+        return [events]
+    # Read as an event, a trigger has its level and the low bits of its channel in y.
+    found = _pick(run, _TRIGGER_KINDS).events
+    return [Triggers.from_edges(found.t, found.y & 1, (found.y >> 8 | found.x << 3) & 0x1F), events]
 
 
 def _runs(blocks: Iterable[Array]) -> Iterator[_Run]:
@@ -164,24 +174,43 @@ def _scan(
 
 
 @njit(cache=True, nogil=True)
-def _expand(halves: Array, word_half: int, expanded: Array) -> tuple[int, int]:
-    """Fill `expanded` as far as it goes, and return the halves read and the words written."""
-    n_words = 0
-    for index in range(0, len(halves), 2):
-        if n_words + 32 > len(expanded):
-            return index, n_words
-        word = np.int64(halves[index + word_half])
-        if word >> 28 >= 2:
-            expanded[n_words] = word
-            n_words += 1
+def _lowest_event(word: Any, mask: Any) -> Any:
+    """The EVT2 word for a mask's lowest bit, whose place is its exponent as a float."""
+    place = np.float32(np.int32(mask & -mask)).view(np.uint32) >> 23 & 0xFF
+    # Capped, so that a damaged word lands outside the sensor and not back inside it.
+    x = min(np.uint32((word >> 11 & _MAX_X) + place - 127), np.uint32(_MAX_X))
+    return np.uint32(word & ~(_MAX_X << 11) | x << 11)
+
+
+@njit(cache=True, nogil=True)
+def _expand(words: Array, legacy: bool, expanded: Array, n_filled: int) -> tuple[int, int]:
+    """Fill `expanded` as far as it goes, and return the words read and the words that it holds."""
+    word_shift, mask_shift = np.uint64(0 if legacy else 32), np.uint64(32 if legacy else 0)
+    firsts, masks = np.empty(_MASK_TILE_WORDS, np.uint32), np.empty(_MASK_TILE_WORDS, np.uint32)
+    n_words: Any = np.uint64(n_filled)
+    for tile in range(0, len(words), _MASK_TILE_WORDS):
+        length = min(_MASK_TILE_WORDS, len(words) - tile)
+        if np.int64(n_words) + 32 * length > len(expanded):
+            return tile, int(n_words)
+        # Most masks have one bit, and the words of those are rewritten as vectors.
+        unusual = np.uint32(0)
+        for offset in range(length):
+            both = words[np.uint64(tile + offset)]
+            word = np.uint32(both >> word_shift)
+            mask = np.uint32(both >> mask_shift) if word >> 28 < 2 else np.uint32(1)
+            firsts[offset], masks[offset] = _lowest_event(word, mask), mask
+            unusual = np.uint32(unusual | mask & mask - 1 | (mask == 0))
+        if not unusual:
+            for offset in range(length):
+                expanded[n_words + np.uint64(offset)] = firsts[offset]
+            n_words += np.uint64(length)
             continue
-        mask: Any = np.int64(halves[index + 1 - word_half])
-        x: Any = word >> 11 & _MAX_X
-        without_x = word & ~(_MAX_X << 11)
-        while mask:
-            # Capped, so that a damaged word lands outside the sensor and not back inside it.
-            expanded[n_words] = without_x | min(x, _MAX_X) << 11
-            n_words += mask & 1
-            mask >>= 1
-            x += 1
-    return len(halves), n_words
+        for offset in range(length):
+            expanded[n_words] = firsts[offset]
+            n_words += np.uint64(masks[offset] != 0)
+            rest = masks[offset] & masks[offset] - 1
+            while rest:
+                expanded[n_words] = _lowest_event(words[tile + offset] >> word_shift, rest)
+                n_words += np.uint64(1)
+                rest &= rest - 1
+    return len(words), int(n_words)

@@ -1,12 +1,12 @@
 """Prophesee RAW: choosing the encoding and the size from the header."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from dataclasses import replace
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events
-from evtools.core.limits import Size
+from evtools.core.limits import FOREVER_US, Size
 from evtools.core.reader import Device, Hints, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Triggers
 from evtools.core.source import Source
@@ -14,6 +14,7 @@ from evtools.formats.blocks import record_blocks
 from evtools.formats.prophesee.evt2 import decode_evt2, decode_evt21
 from evtools.formats.prophesee.evt3 import decode_evt3
 from evtools.formats.prophesee.header import Header, parse_integer, read_header
+from evtools.formats.prophesee.words import has_trigger
 
 _ENCODING_OF_VERSION = {"2.0": "evt2", "2.1": "evt21", "3.0": "evt3"}
 # What a header means when it names only its system_ID.
@@ -26,7 +27,7 @@ _CAMERAS: dict[int | None, tuple[Size | None, str | None]] = {
 _FIRST_LITTLE_ENDIAN_SYSTEM = 55
 
 
-Decode = Callable[[Iterable[Array]], Iterator[Events | Surveyed | Triggers]]
+Decode = Callable[[Iterable[Array], int], Iterator[Events | Surveyed | Triggers]]
 
 
 class RawReader(Reader):
@@ -47,8 +48,9 @@ class RawReader(Reader):
     def packets(self, request: Request) -> Iterator[Packet | Surveyed]:
         if Events not in request.kinds and Triggers not in request.kinds:
             return
-        blocks = record_blocks(self.source, request, self._header.length, self._word_type)
-        for packet in self._decode(blocks):
+        if Events not in request.kinds and self._lacks_triggers(request):
+            return
+        for packet in self._decode(self._blocks(request), request.threads):
             yield packet
             # A pass for triggers alone may meet none that would end it.
             if Events not in request.kinds:
@@ -56,15 +58,34 @@ class RawReader(Reader):
                 if len(t) and int(t[-1]) - self.max_disorder_us >= request.end_us:
                     return
 
+    def may_hold(self, kind: type) -> bool:
+        return kind in (Events, Triggers)
+
+    def _blocks(self, request: Request) -> Iterator[Array]:
+        return record_blocks(self.source, request, self._header.length, self._word_type)
+
+    def _lacks_triggers(self, request: Request) -> bool:
+        """Most recordings have none, and looking costs far less than decoding."""
+        if request.end_us != FOREVER_US or self.format == "evt21":
+            return False
+        damage: list[str] = []
+        if any(map(has_trigger, self._blocks(replace(request, damage=damage.append, last=False)))):
+            return False
+        for words in damage:
+            request.damage(words)
+        return True
+
 
 def _decoder_for(encoding: str, header: Header, options: dict[str, str]) -> tuple[str, Decode]:
-    """The type of a word, and the function that decodes blocks of them."""
+    """The type of a word, and the function that decodes blocks of them, given the threads."""
+    # A block of EVT2 or EVT3 is done sooner where it lies in the cache than on another thread.
     if encoding == "evt2":
-        return "<u4", decode_evt2
+        return "<u4", lambda blocks, threads: decode_evt2(blocks)
     if encoding == "evt3":
-        return "<u2", decode_evt3
+        return "<u2", lambda blocks, threads: decode_evt3(blocks)
     if encoding == "evt21":
-        return "<u8", partial(decode_evt21, legacy=_is_legacy(header, options))
+        legacy = _is_legacy(header, options)
+        return "<u8", lambda blocks, threads: decode_evt21(blocks, legacy, threads)
     if not encoding:
         raise InputError(
             f"the header names no encoding, and system_ID {header.fields.get('system_id')} is "

@@ -17,13 +17,13 @@ from evtools.core.parallel import ordered_map
 from evtools.core.samples import TRIGGER_KINDS, Triggers
 from evtools.core.track import Track
 from evtools.formats.prophesee import encoders
+from evtools.formats.prophesee.words import TIME_HIGH, TRIGGER
 from evtools.formats.prophesee.writing import BATCH_EVENTS, check_times, header_lines
 
 MAX_RAW_SIDE = 2048
 # Six days. Every rollover since time 0 is written out, which a Unix time has too many of.
 MAX_RAW_TIME_US = 2**39
 
-_TIME_HIGH, _TRIGGER = 0x8, 0xA
 _RISING, _FALLING, _FRAME_START = map(TRIGGER_KINDS.index, ("rising", "falling", "frame-start"))
 
 
@@ -97,7 +97,7 @@ def _with_marks(track: Track, encoding: _Encoding) -> Iterator[tuple[Events, Arr
         highs = stops % encoding.period_us >> encoding.low_time_bits
         edges = due.channel.astype(np.int64) << 8 | (due.kind == _RISING)
         t = np.concatenate([stops, due.t])
-        kinds = np.repeat([_TIME_HIGH, _TRIGGER], [len(stops), len(due)])
+        kinds = np.repeat([TIME_HIGH, TRIGGER], [len(stops), len(due)])
         words = kinds << encoding.payload_bits | np.concatenate([highs, edges])
         order = np.argsort(t, kind="stable")
         yield events, t[order], words[order]

@@ -2,7 +2,7 @@
 
 A general compressor searches for repeats, but in event records their places are known. A time
 repeats the upper bytes of the one before it, and the last event with the same row and polarity
-has most of the address. Looking only there is many times faster, for a file of the same size.
+has most of the address. Looking only there is many times faster, for a file no larger.
 """
 
 import struct
@@ -79,7 +79,8 @@ def _sequences(t: Array, x: Array, y: Array, p: Array, block: Array) -> int:
             n = _put(address, n_new, 8, distance, at, n)
             n = _put(next_t, n_time, 8, _RECORD_BYTES, at, n)
         else:
-            at[n] = 8 + n_time << 4 | 8 - n_time - _MIN_MATCH | address << 8
+            at[n] = 8 + n_time << 4 | 8 - n_time - _MIN_MATCH
+            at[n + 1] = address
             at[n + 9] = next_t
             at[n + 9 + n_time] = _RECORD_BYTES
             n += 11 + n_time
