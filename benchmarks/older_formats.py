@@ -43,7 +43,7 @@ def _txyp(chunk):
     elif not isinstance(chunk, np.ndarray):
         t, x, y, p = chunk.t, chunk.x, chunk.y, chunk.p
     else:
-        if "exposure" in chunk.dtype.names:
+        if "exposure" in chunk.dtype.fields:
             chunk = chunk[~chunk["exposure"]]
         polarity = next(name for name in ("p", "on", "polarity") if name in chunk.dtype.fields)
         t, x, y, p = (chunk[name] for name in ("t", "x", "y", polarity))
@@ -133,7 +133,7 @@ def _event_stream(data):
         source, long = data.recordings / "es" / name, data.work / f"long-{name}"
         stored = source.read_bytes()
         # Times are steps, so the same bytes go on from where they end.
-        long.write_bytes(stored + stored[_ES_HEADER_BYTES:] * (data.n_events // 2 // len(stored)))
+        long.write_bytes(stored + stored[_ES_HEADER_BYTES:] * (data.n_events // 4 // len(stored)))
         for path in source, long:
             _compare(f"Event Stream, {camera}", path, peers)
     path = data.work / "sparse.es"

@@ -211,9 +211,9 @@ def test_a_long_header_with_and_without_events(path, events, line_end):
 
 
 def test_an_endless_header(path, monkeypatch):
-    monkeypatch.setattr("evtools.formats.aedat_header.MAX_HEADER_BYTES", 2**15)
+    monkeypatch.setattr("evtools.formats.aedat_header.MAX_HEADER_BYTES", 2**16)
     with pytest.raises(LimitError, match="header is longer"):
-        evtools.open(write_records(path, ["# line"] * 10_000, []))
+        evtools.open(write_records(path, ["# line"] * 20_000, []))
 
 
 def test_cut_files(path, events):

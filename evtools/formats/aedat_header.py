@@ -1,16 +1,16 @@
 """The `#` lines that open AEDAT 1, 2 and 3 files, and the sensors that they name."""
 
 import re
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, cast
 
 from evtools.core.errors import LimitError
 from evtools.core.limits import Size
 from evtools.core.source import Source
 
 MAX_HEADER_BYTES = 2**24
-_LAST_LINES = (b"\n#End Of ASCII Header", b"\n#!END-HEADER")
+_TEXT = rb"#[^\x00-\x08\x0a\x0e-\x1f]*+"
+_LINES = re.compile(rb"(?:(?!#End Of ASCII Header|#!END-HEADER)%s\n)*+(?:%s\n)?" % (_TEXT, _TEXT))
+_UNFINISHED_LINE = re.compile(rb"(?:%s)?\Z" % _TEXT)
 # A record can open with "#" and go on with a line feed.
 _FALSE_LINE = re.compile(rb"\r\n(#[^\r\n]{0,6}\n)\Z")
 _SIZES = {
@@ -38,29 +38,29 @@ class Header(NamedTuple):
 
 
 def read_header(source: Source, n_following: int) -> Header:
-    n_bytes = 2**12
-    while (length := _length(head := source.head(n_bytes))) is None:
-        if len(head) < n_bytes:
-            return Header(head, b"")
+    n_bytes = 2**16
+    while True:
+        head = source.head(n_bytes + n_following)
+        is_whole_file = len(head) < n_bytes + n_following
+        length = _length(head, is_whole_file)
+        if is_whole_file or length < n_bytes:
+            return Header(head[:length], head[length : length + n_following])
         if n_bytes >= MAX_HEADER_BYTES:
             raise LimitError(f"the header is longer than the limit of {MAX_HEADER_BYTES:,} bytes")
-        n_bytes *= 8
-    if len(head) == n_bytes < length + n_following:
-        head = source.head(length + n_following)
-    return Header(head[:length], head[length : length + n_following])
+        n_bytes *= 4
 
 
-def _length(head: bytes) -> int | None:
-    """Where the lines of text end, if they do. jAER's run to 300 kB, too long for a pattern."""
-    codes = np.frombuffer(head, np.uint8)
-    is_data = (codes < 9) | (codes - np.uint8(14) < 18)
-    is_data[1:] |= (codes[:-1] == ord("\n")) & (codes[1:] != ord("#"))
-    if not is_data.any():
-        return None
-    length = head.rfind(b"\n", 0, is_data.argmax()) + 1
-    for line in _LAST_LINES:
-        if (start := head.find(line, max(length - 2**10, 0), length)) >= 0:
-            return head.index(b"\n", start + 1) + 1
+def _length(head: bytes, is_whole_file: bool) -> int:
+    """Where the lines of text end, or the length of `head` if they may go on."""
+    start = 0
+    # jAER's preferences run to 300 kB, which a search passes much sooner than a pattern.
+    if b"\n#Start of Preferences" in head[: 2**12]:
+        start = head.find(b"\n#End of Preferences") + 1
+        if not start and not is_whole_file:
+            return len(head)
+    length = cast(re.Match[bytes], _LINES.match(head, start)).end()
+    if _UNFINISHED_LINE.match(head, length):
+        return len(head)
     false_line = _FALSE_LINE.search(head, max(length - 16, 0), length)
     return false_line.start(1) if false_line else length
 

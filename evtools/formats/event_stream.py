@@ -13,6 +13,7 @@ from evtools.core.events import Events
 from evtools.core.reader import Device, Hints, Reader, Request, Surveyed
 from evtools.core.source import Source
 from evtools.formats.blocks import byte_blocks
+from evtools.formats.room import filled
 
 _HEADER = struct.Struct("<12xB2xBHH")
 _TYPE_AT = 15
@@ -83,10 +84,7 @@ class EventStreamReader(Reader):
         n_found, n_read, t_us = _scan(
             data, self._is_atis, self._height, t_us, stop_at_zeros, *room.columns().values()
         )
-        events = room[:n_found]
-        if 2 * n_found < len(room):
-            # A sparse chunk is copied, so that keeping it does not keep a whole block's room alive.
-            events = Events.unchecked(**{name: c.copy() for name, c in events.columns().items()})
+        events = filled(room, n_found)
         return Surveyed(events, True, events.extent()), n_read, t_us
 
 
@@ -106,13 +104,7 @@ def _scan(
     # Below the step come the polarity and, in ATIS, a flag for exposure measurements.
     n_flags, exposure_flag = (2, 1) if is_atis else (1, 0)
     flags, full_step = (1 << n_flags) - 1, 0xFF >> n_flags
-    one, two, three, four, five = (
-        np.uint64(1),
-        np.uint64(2),
-        np.uint64(3),
-        np.uint64(4),
-        np.uint64(5),
-    )
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
     at, n_found, end = np.uint64(0), np.uint64(0), np.uint64(len(data))
     while at < end:
         lead: Any = np.int64(data[at])
@@ -122,7 +114,7 @@ def _scan(
             t_us += full_step * (lead & flags)
             at += one
             continue
-        if at + five > end:
+        if at + four >= end:
             break
         column = np.int64(data[at + one]) | np.int64(data[at + two]) << 8
         row = np.int64(data[at + three]) | np.int64(data[at + four]) << 8
@@ -133,7 +125,7 @@ def _scan(
         t[n_found], x[n_found], y[n_found] = t_us, column, height - 1 - row
         p[n_found] = (lead << 2 >> n_flags & 2) - 1
         n_found += np.uint64(lead & exposure_flag == 0)
-        at += five
+        at += np.uint64(_EVENT_BYTES)
     return int(n_found), int(at), t_us
 
 

@@ -3,7 +3,6 @@
 These files are tiny, so they are read without a kernel.
 """
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,7 +20,6 @@ _RECORD = np.dtype([("x", "u1"), ("word", ">u4")])
 _OVERFLOW_ROW = 240
 _OVERFLOW_US = 2**13
 _CHECKED_BYTES = 256 * _RECORD.itemsize
-_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f]")
 
 
 class NmnistReader(Reader):
@@ -40,8 +38,6 @@ class NmnistReader(Reader):
         """The format has no mark, so only the events can show that a file is something else."""
         if len(head) < _RECORD.itemsize:
             return "is shorter than one event"
-        if not _CONTROL_BYTE.search(head) and "\ufffd" not in head.decode(errors="replace")[:-1]:
-            return "holds text"
         events, _ = _decode(np.frombuffer(head, _RECORD, len(head) // _RECORD.itemsize), 0)
         falls = events.t[:-1] - events.t[1:]
         if (n_falls := np.count_nonzero(falls > 0)) > 1 and (

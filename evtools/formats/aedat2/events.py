@@ -9,24 +9,22 @@ from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.core.reader import Surveyed
 from evtools.formats.aedat2.layout import Layout
+from evtools.formats.clock import CLOCK_RANGE_US, Unwrapper
+from evtools.formats.room import filled
+
+# Small enough that the swapped words never leave the fastest cache.
+_TILE_RECORDS = 1024
 
 
-def survey(records: Array, layout: Layout, device: int) -> tuple[int, int]:
-    """The number of the device's events, and how far apart the records' times lie."""
-    return _survey(records.view("<u4"), layout.kind_mask, layout.event_kinds[device])
-
-
-def decode(records: Array, n_events: int, layout: Layout, device: int, wrapped_us: int) -> Surveyed:
-    """The device's events, `n_events` as surveyed, with `wrapped_us` added to their times."""
-    if n_events < len(records):
-        # Compared as stored, which spares each record its swap.
-        kinds = np.array([layout.kind_mask, layout.event_kinds[device]], ">u4").view("<u4")
-        records = _pick(records.view("<u8"), n_events, *kinds)
-    events = Events.empty(n_events)
-    in_order, x_max, y_max = _split(
-        records.view("<u4"), *layout.fields, *layout.size, wrapped_us, *events.columns().values()
+def decode(words: Array, layout: Layout, device: int, clock: Unwrapper) -> tuple[Surveyed, bool]:
+    """The device's events, and whether the clock may wrap here, which makes their times wrong."""
+    room = Events.empty(len(words) // 2)
+    settings = layout.kind_mask, layout.event_kinds[device], *layout.fields, *layout.size
+    n_found, in_order, x_max, y_max, span_us = _scan(
+        words, *settings, clock.stored_us, clock.wrapped_us, room.t, room.x, room.y, room.p
     )
-    return Surveyed(events, in_order, (x_max + 1, y_max + 1))
+    found = Surveyed(filled(room, n_found), in_order, (x_max + 1, y_max + 1))
+    return found, span_us >= CLOCK_RANGE_US // 2
 
 
 @njit(cache=True, nogil=True)
@@ -35,30 +33,23 @@ def _swapped(word: Any) -> Any:
 
 
 @njit(cache=True, nogil=True)
-def _survey(words: Array, kind_mask: int, kind: int) -> tuple[int, int]:
-    mask, wanted = _swapped(kind_mask), _swapped(kind)
-    n_events, earliest, latest = np.uint32(0), np.uint32(0xFFFFFFFF), np.uint32(0)
-    for index in range(len(words) // 2):
-        n_events = np.uint32(n_events + (np.uint32(words[2 * index] & mask) == wanted))
-        stored = _swapped(words[2 * index + 1])
-        earliest, latest = min(earliest, stored), max(latest, stored)
-    return int(n_events), int(latest - earliest)
+def _mirror(addresses: Array, shift: int, mask: int, side: int, column: Array) -> int:
+    """Fill a column with a field that counts from the far side, and return its top value."""
+    # A product and a fixed shift stay in 32 bits, so the compiler picks wide vectors.
+    factor, top = np.uint32(1 << 22 - shift), np.uint16(0)
+    for index in range(len(addresses)):
+        # A field past the sensor's edge wraps to a coordinate that is far outside it.
+        column[index] = side - 1 - (np.uint32(addresses[index] * factor) >> 22 & mask)
+    for index in range(len(addresses)):
+        top = max(top, column[index])
+    return int(top)
 
 
 @njit(cache=True, nogil=True)
-def _pick(records: Array, n_events: int, kind_mask: int, kind: int) -> Array:
-    picked = np.empty(n_events + 1, np.uint64)
-    n_picked = np.uint64(0)
-    for index in range(len(records)):
-        # Every record is written, and only an event's slot is kept.
-        picked[n_picked] = records[index]
-        n_picked += np.uint64(records[index] & kind_mask == kind)
-    return picked[:n_events]
-
-
-@njit(cache=True, nogil=True)
-def _split(
+def _scan(
     words: Array,
+    kind_mask: int,
+    kind: int,
     x_shift: int,
     x_mask: int,
     y_shift: int,
@@ -67,24 +58,45 @@ def _split(
     on_value: int,
     width: int,
     height: int,
+    previous_us: int,
     wrapped_us: int,
     t: Array,
     x: Array,
     y: Array,
     p: Array,
-) -> tuple[bool, int, int]:
-    """Fill the columns; return whether they are in order, and the top x and y."""
-    steps, x_max, y_max = 0, np.uint16(0), np.uint16(0)
-    for index in range(len(t)):
-        t[index] = wrapped_us + _swapped(words[2 * index + 1])
-    for index in range(len(t) - 1):
-        steps |= t[index + 1] - t[index]
-    for index in range(len(t)):
-        address = _swapped(words[2 * index])
-        # A field past the sensor's edge wraps to a coordinate that is far outside it.
-        column = np.uint16(width - 1 - (np.uint32(address >> (x_shift & 31)) & x_mask))
-        row = np.uint16(height - 1 - (np.uint32(address >> (y_shift & 31)) & y_mask))
-        x[index], y[index] = column, row
-        x_max, y_max = max(x_max, column), max(y_max, row)
-        p[index] = 1 if np.uint32(address & polarity_bit) == np.uint32(on_value) else -1
-    return steps >= 0, int(x_max), int(y_max)
+) -> tuple[int, bool, int, int, int]:
+    """Fill the columns; return their length and order, the top x and y, and the times' span."""
+    addresses, times = np.empty(_TILE_RECORDS, np.uint32), np.empty(_TILE_RECORDS, np.uint32)
+    earliest = latest = np.uint32(previous_us)
+    n_found, in_order, x_max, y_max = 0, True, 0, 0
+    for start in range(0, len(words), 2 * _TILE_RECORDS):
+        tile = words[start : start + 2 * _TILE_RECORDS]
+        n_picked, strays = len(tile) // 2, np.uint32(0)
+        for index in range(n_picked):
+            address, stored = _swapped(tile[2 * index]), _swapped(tile[2 * index + 1])
+            addresses[index], times[index] = address, stored
+            earliest, latest = min(earliest, stored), max(latest, stored)
+            strays = np.uint32(strays | address ^ kind)
+        if strays & kind_mask:
+            slot = np.uint64(0)
+            for index in range(n_picked):
+                # Every record is written, and only an event's slot is kept.
+                address = addresses[index]
+                addresses[slot], times[slot] = address, times[index]
+                slot += np.uint64(address & kind_mask == kind)
+            n_picked = int(np.int64(slot))
+        if not n_picked:
+            continue
+        tile_t, tile_p, picked = t[n_found:], p[n_found:], addresses[:n_picked]
+        for index in range(n_picked):
+            tile_t[index] = wrapped_us + times[index]
+        n_falls = np.uint32(n_found > 0 and tile_t[0] < t[n_found - 1])
+        for index in range(n_picked - 1):
+            n_falls = np.uint32(n_falls + (times[index + 1] < times[index]))
+        for index in range(n_picked):
+            is_on = np.uint32(picked[index] & polarity_bit) == np.uint32(on_value)
+            tile_p[index] = 1 if is_on else -1
+        x_max = max(x_max, _mirror(picked, x_shift, x_mask, width, x[n_found:]))
+        y_max = max(y_max, _mirror(picked, y_shift, y_mask, height, y[n_found:]))
+        n_found, in_order = n_found + n_picked, in_order and not n_falls
+    return n_found, in_order, x_max, y_max, int(latest - earliest)

@@ -60,25 +60,22 @@ class Aedat2Reader(Reader):
         if self._header.is_cut:
             request.damage("is cut short inside its header")
         unwrap = Unwrapper(self.max_disorder_us)
+        event_kind = self._layout.event_kinds[request.device]
         imu = samples.ImuAssembler(self._header) if Imu in kinds else None
         frames = samples.FrameAssembler(self._layout.size)
-        for stored in record_blocks(self.source, request, len(self._header.text), self._record):
-            records = stored.astype(_RECORD, copy=False)
-            n_events, span_us = events.survey(records, self._layout, request.device)
-            has_others = kinds != {Events} and n_events < len(records)
-            may_wrap = span_us >= CLOCK_RANGE_US // 2
-            t = unwrap(records["t"] if may_wrap or has_others else records["t"][[0, -1]])
-            if Events in kinds and n_events:
-                found = events.decode(
-                    records, n_events, self._layout, request.device, unwrap.wrapped_us
-                )
-                if may_wrap:
-                    found.events.t[:] = t[self._is_event(records, request.device)]
-                yield found.events if may_wrap else found
-            if not has_others:
+        for words in self._words(request):
+            addresses, stored = words.view(">u4").reshape(-1, 2).T
+            found, may_wrap = events.decode(words, self._layout, request.device, unwrap)
+            if not may_wrap and (kinds == {Events} or len(found.events) == len(stored)):
+                unwrap.stored_us = int(stored[-1])
+                yield found
                 continue
-            others = np.flatnonzero(~self._is_event(records, request.device))
-            addresses, t = records["address"][others].astype(np.uint32), t[others]
+            t = unwrap(stored)
+            is_event = addresses & self._layout.kind_mask == event_kind
+            if may_wrap:
+                found.events.t[:] = t[is_event]
+            yield found.events if may_wrap else found
+            addresses, t = addresses[~is_event].astype(np.uint32), t[~is_event]
             if Triggers in kinds:
                 yield samples.triggers(addresses, t, self._layout.fields)
             if imu:
@@ -88,5 +85,10 @@ class Aedat2Reader(Reader):
         if frames.n_broken:
             request.damage(f"has {frames.n_broken:,} frames that lack pixels, which are left out")
 
-    def _is_event(self, records: Array, device: int) -> Array:
-        return records["address"] & self._layout.kind_mask == self._layout.event_kinds[device]
+    def _words(self, request: Request) -> Iterator[Array]:
+        """Blocks of records as pairs of 32-bit words, with their bytes still in stored order."""
+        plain = np.dtype((np.void, self._record.itemsize))
+        for records in record_blocks(self.source, request, len(self._header.text), plain):
+            if self._record is not _RECORD:
+                records = records.view(self._record).astype(_RECORD)
+            yield records.view("<u4")

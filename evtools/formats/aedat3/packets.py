@@ -16,6 +16,7 @@ from evtools.core.events import Events
 from evtools.core.reader import Request, Surveyed
 from evtools.core.source import Source
 from evtools.formats.blocks import byte_blocks
+from evtools.formats.room import filled
 
 SPECIAL, POLARITY, FRAME, IMU6, IMU9 = range(5)
 FRAME_HEADER_BYTES = 36
@@ -58,7 +59,7 @@ def polarity_events(data: Array, runs: Array, flipped_height: int) -> tuple[Surv
     """The valid events, and the number of records that are all zeros."""
     room = Events.empty(runs["n"].sum())
     n_valid, n_blank = _decode(data, runs, *room.columns().values())
-    events = room if n_valid == len(room) else room[np.arange(n_valid)]
+    events = filled(room, n_valid)
     if flipped_height:
         np.subtract(np.uint16(flipped_height - 1), events.y, out=events.y)
     return Surveyed.of(events), n_blank
@@ -108,15 +109,23 @@ def _find_runs(data: Array, state: Array, runs: Array) -> tuple[int, int, bool]:
 
 @njit(cache=True, nogil=True)
 def _decode(data: Array, runs: Array, t: Array, x: Array, y: Array, p: Array) -> tuple[int, int]:
-    n_valid, n_blank = np.uint64(0), 0
+    n_valid = n_blank = 0
     for run in runs:
-        base_us = run.base_us
-        for position in range(run.start, run.start + 8 * run.n, 8):
-            address, stored_us = _word(data, position), _word(data, position + 4)
-            if address & 1:
-                t[n_valid], p[n_valid] = base_us + stored_us, (address & 2) - 1
-                x[n_valid], y[n_valid] = address >> 17, address >> 2 & 0x7FFF
-                n_valid += np.uint64(1)
-            else:
-                n_blank += (address | stored_us) == 0
-    return int(n_valid), n_blank
+        words = data[run.start : run.start + 8 * run.n].view(np.uint32)
+        run_t, run_x, run_y, run_p = t[n_valid:], x[n_valid:], y[n_valid:], p[n_valid:]
+        base_us, n_records, marks = run.base_us, run.n, np.uint32(1)
+        for index in range(n_records):
+            marks = np.uint32(marks & words[2 * index])
+        if not marks:
+            is_valid = words[::2] & 1 == 1
+            n_blank += (words.view(np.uint64) == 0).sum()
+            words, n_records = words.view(np.uint64)[is_valid].view(np.uint32), is_valid.sum()
+        # A loop for each width of column, so that the compiler picks wide vectors.
+        for index in range(n_records):
+            run_t[index] = base_us + words[2 * index + 1]
+        for index in range(n_records):
+            address = words[2 * index]
+            run_x[index], run_y[index] = address >> 17, address >> 2 & 0x7FFF
+            run_p[index] = (address & 2) - 1
+        n_valid += n_records
+    return n_valid, n_blank
