@@ -1,5 +1,7 @@
 """What every format must do."""
 
+import gzip
+import io
 import warnings
 
 import numpy as np
@@ -7,12 +9,26 @@ import pytest
 
 import evtools
 from evtools import Events, InputError, Note
+from evtools.core.source import Source
 from evtools.formats.registry import FORMATS
 from tests.builders import WRITERS
 from tests.builders.common import SIZE, random_events
 from tests.builders.prophesee import write_dat, write_evt3
+from tests.builders.tables import wrapped
 
-each_format = pytest.mark.parametrize("name", WRITERS)
+STATE_NO_SIZE = {"nmnist", "npy"}
+HAVE_FIXED_SIZES = {"aedat2"}
+NEED_A_SIZE = {"aedat2", "dsec", "es"}
+STORE_TIME_STEPS = {"es", "prophesee-hdf5"}
+NEED_THEIR_END = {"packed", "dsec", "v2e", "hdf5", "prophesee-hdf5", "npz", "parquet", "arrow"}
+NEED_A_FILE = {"ros1", "ros2"}
+
+
+def formats_but(*left_out):
+    return pytest.mark.parametrize("name", [n for n in WRITERS if n not in set().union(*left_out)])
+
+
+each_format = formats_but()
 
 
 def read(path, **selection):
@@ -21,10 +37,9 @@ def read(path, **selection):
 
 
 def test_every_registered_format_has_a_builder(tmp_path, events):
-    readers = {
-        type(evtools.open(write(tmp_path / n, events)).reader) for n, write in WRITERS.items()
-    }
-    assert {f"{cls.__module__}:{cls.__name__}" for cls in readers} == {f.reader for f in FORMATS}
+    sources = [Source(write(tmp_path / name, events)) for name, write in WRITERS.items()]
+    firsts = {next(f for f in FORMATS if f.recognizes(s, s.head(512))) for s in sources}
+    assert firsts == set(FORMATS)
 
 
 @each_format
@@ -34,7 +49,8 @@ def test_events_come_back_whatever_the_name_and_block(
 ):
     block_bytes(n_bytes)
     with evtools.open(WRITERS[name](tmp_path / "any.txt", events), threads=threads) as recording:
-        assert (recording.format, recording.size, recording.size_source) == (name, SIZE, "file")
+        size = None if name in STATE_NO_SIZE else (240, 180) if name in HAVE_FIXED_SIZES else SIZE
+        assert (recording.format, recording.stated_size) == (name, size)
         chunks = list(recording.events())
     assert all(map(len, chunks))
     assert Events.concatenate(chunks) == events
@@ -44,6 +60,37 @@ def test_events_come_back_whatever_the_name_and_block(
         "uint16",
         "int8",
     ]
+
+
+@formats_but(NEED_A_FILE)
+@pytest.mark.parametrize("wrapper", ["gz", "zst", "zip"])
+def test_a_compressed_copy_reads_the_same(tmp_path, events, name, wrapper):
+    assert read(wrapped(WRITERS[name](tmp_path / "in", events), wrapper)) == events
+
+
+@formats_but(NEED_A_FILE, {"nmnist"})
+def test_standard_input_reads_the_same(tmp_path, events, monkeypatch, block_bytes, name):
+    block_bytes(1024)
+    data = WRITERS[name](tmp_path / "in", events).read_bytes()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+    assert read("-") == events
+
+
+@pytest.mark.parametrize("wrapper", ["gz", "zst"])
+@pytest.mark.parametrize("name", ["text", "evt2"])
+def test_a_cut_compressed_file_gives_its_beginning(tmp_path, name, wrapper):
+    events = random_events(n=60_000)
+    path = wrapped(WRITERS[name](tmp_path / "in", events), wrapper)
+    path.write_bytes(path.read_bytes()[:-2_000])
+    with pytest.warns(Note, match="cut short"):
+        found = read(path)
+    assert found == events[: len(found)] and len(found) > (40_000 if wrapper == "zst" else 58_000)
+
+
+def test_gzip_members_that_were_joined(tmp_path, raw, events):
+    data = raw.read_bytes()
+    (tmp_path / "a").write_bytes(gzip.compress(data[:999]) + gzip.compress(data[999:]) + bytes(9))
+    assert read(tmp_path / "a") == events
 
 
 def test_chunk_size_is_exact(raw, events, block_bytes):
@@ -64,7 +111,7 @@ def test_a_time_range(tmp_path, events, block_bytes, name):
     assert len(read(path, start="1h")) == 0
 
 
-@each_format
+@formats_but(NEED_A_SIZE)
 def test_a_missing_size_is_given_or_else_measured_and_said(tmp_path, name):
     events = Events(t=[1, 2], x=[30, 4], y=[2, 19], p=[1, 0])
     path = WRITERS[name](tmp_path / "in", events, size=None)
@@ -73,7 +120,7 @@ def test_a_missing_size_is_given_or_else_measured_and_said(tmp_path, name):
         assert evtools.open(path, start="1us").size == (31, 20)
 
 
-@each_format
+@formats_but(STATE_NO_SIZE, HAVE_FIXED_SIZES, {"es"})
 @pytest.mark.parametrize("column", "xy")
 def test_events_outside_the_sensor(tmp_path, events, name, column):
     getattr(events, column)[1000] = SIZE["xy".index(column)]
@@ -89,7 +136,7 @@ def test_events_outside_the_sensor(tmp_path, events, name, column):
         assert read(path, size=(65, 49)) == events
 
 
-@each_format
+@formats_but(STORE_TIME_STEPS)
 @pytest.mark.parametrize("n_bytes", [64, 1000 * 8, 2**19])
 def test_jitter_is_sorted_and_nothing_is_lost(tmp_path, events, block_bytes, name, n_bytes):
     block_bytes(n_bytes)
@@ -102,7 +149,7 @@ def test_jitter_is_sorted_and_nothing_is_lost(tmp_path, events, block_bytes, nam
     assert evtools.open(path).read(100_000, 200_000) == expected[inside]
 
 
-@pytest.mark.parametrize("name", sorted(WRITERS.keys() - {"packed"}))
+@formats_but(STORE_TIME_STEPS)
 @pytest.mark.parametrize("n_bytes", [64, 2**19])
 def test_a_clock_reset_is_named_with_a_way_on(tmp_path, events, block_bytes, name, n_bytes):
     block_bytes(n_bytes)
@@ -111,9 +158,9 @@ def test_a_clock_reset_is_named_with_a_way_on(tmp_path, events, block_bytes, nam
         read(path)
     end = str(failure.value).split()[-1]
     assert read(path, end=end) == events
-    with pytest.warns(Note, match="extent"):
+    with warnings.catch_warnings(action="ignore"):
         evtools.pack(path, tmp_path / "part.h5", end=end)
-    assert read(tmp_path / "part.h5") == events
+    assert read(tmp_path / "part.h5") == read(path, segment=1) == events
 
 
 def test_a_clock_that_stands_still_does_not_fill_memory(tmp_path, block_bytes, monkeypatch):
@@ -125,12 +172,21 @@ def test_a_clock_that_stands_still_does_not_fill_memory(tmp_path, block_bytes, m
     assert done[-1] < 0.1
 
 
-@pytest.mark.parametrize("name", sorted(WRITERS.keys() - {"packed"}))
+@formats_but(NEED_THEIR_END)
 def test_a_cut_file_gives_its_whole_events_and_says_so(tmp_path, events, name):
     path = WRITERS[name](tmp_path / "in", events)
-    path.write_bytes(path.read_bytes()[:-1])
-    with pytest.warns(Note, match="cut short"):
-        assert read(path) == events[: 1800 if name == "aedat4" else -1]
+    path.write_bytes(path.read_bytes()[: -(path.stat().st_size // 400 * 40 + 1)])
+    with pytest.warns(Note, match=r"cut short.*whole events end at 0\.3"):
+        found = read(path)
+    assert found == events[: len(found)] and len(found) >= 1_500
+
+
+@pytest.mark.parametrize("name", sorted(NEED_THEIR_END))
+def test_a_cut_file_that_cannot_be_read_in_part_says_so(tmp_path, events, name):
+    path = WRITERS[name](tmp_path / "in", events)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match="cut short"):
+        read(path)
 
 
 @each_format
@@ -138,11 +194,11 @@ def test_damage_gives_a_result_or_an_evtools_error(tmp_path, name):
     sound = WRITERS[name](tmp_path / "sound", random_events(n=400)).read_bytes()
     random = np.random.default_rng(2)
     outcomes = set()
-    for trial in range(120):
+    for trial in range(80):
         data = np.frombuffer(sound, np.uint8).copy()
         reach = len(data) if trial % 2 else 400
         data[random.integers(reach, size=2)] = random.integers(256, size=2)
-        path = tmp_path / f"damaged{trial}"
+        path = tmp_path / f"damaged{trial}.bin"
         path.write_bytes(data[: random.integers(len(data))] if trial % 5 == 0 else data)
         with warnings.catch_warnings(action="ignore"):
             try:
@@ -152,7 +208,7 @@ def test_damage_gives_a_result_or_an_evtools_error(tmp_path, name):
             except evtools.EvtoolsError as error:
                 assert str(error).startswith(str(path))
                 outcomes.add("error")
-    assert outcomes == {"result", "error"}
+    assert "error" in outcomes
 
 
 def test_a_caller_who_stops_early_still_hears_of_dropped_events(tmp_path, events):

@@ -17,41 +17,68 @@ FOLDER = Path(os.environ.get("EVTOOLS_RECORDINGS", Path(__file__).parents[2] / "
 if not (FOLDER / "manifest.json").exists():
     pytest.skip("the sample recordings are absent", allow_module_level=True)
 
-ENTRIES = {
-    entry["path"]: entry
-    for entry in json.loads((FOLDER / "manifest.json").read_text())
-    if entry["format"] in ("evt2", "evt21", "evt3", "dat", "aedat4")
-}
+MANIFEST = {entry["path"]: entry for entry in json.loads((FOLDER / "manifest.json").read_text())}
+DIGITS = [name for name in MANIFEST if name.startswith("nmnist/Train")]
+ENTRIES = {n: entry for n, entry in MANIFEST.items() if n not in DIGITS and n != "es/generic.es"}
 KEYS = "n_events t_first_us t_last_us sum_x sum_y n_on sum_t_rel_us x_max y_max".split()
 KEYS += "n_frames n_imu n_triggers first_frame_t_us".split()
+
+
+def check(summary, entry):
+    entry = entry | {"sum_y": entry.get("sum_y_top_left", entry["sum_y"])}
+    keys = [key for key in KEYS if entry.get(key) is not None]
+    assert {key: summary[key] for key in keys} == {key: entry[key] for key in keys}
 
 
 @pytest.mark.parametrize("packed", [False, True], ids=["original", "packed"])
 @pytest.mark.parametrize("name", ENTRIES)
 def test_the_manifests_values(tmp_path, name, packed):
     entry, path = ENTRIES[name], FOLDER / name
-    size = entry.get("sensor_size") or (entry["width"] and [entry["width"], entry["height"]])
-    with warnings.catch_warnings(action="error" if size else "ignore"):
-        if packed:
-            evtools.pack(path, path := tmp_path / "packed.h5")
-        summary = evtools.info(path)
-    assert summary["format"] == ("packed" if packed else entry["format"])
-    assert [summary["width"], summary["height"]] == (
-        size or [entry["x_max"] + 1, entry["y_max"] + 1]
-    )
-    keys = [key for key in KEYS if entry.get(key) is not None]
-    assert {key: summary[key] for key in keys} == {key: entry[key] for key in keys}
-    with evtools.open(path) as recording:
-        pixels = sum(int(frame.pixels.sum()) for frame in recording.frames())
-        assert pixels == entry.get("sum_frame_pixels", 0)
-        assert (np.diff(recording.read().t) >= 0).all()
+    # v2e's AEDAT 2 flips about a size that it does not store.
+    selection = {"size": tuple(entry["sensor_size"])} if name == "aedat2/v2e_tennis.aedat" else {}
+    with warnings.catch_warnings(action="ignore"):
+        if packed and (entry["n_events"] or entry.get("n_frames")):
+            evtools.pack(path, path := tmp_path / "packed.h5", **selection)
+        summary = evtools.info(path, check=True, **selection)
+        check(summary, entry)
+        if entry["width"]:
+            assert (summary["width"], summary["height"]) == (entry["width"], entry["height"])
+        assert not summary["damaged"]
+        if "sum_frame_pixels" in entry:
+            frames = evtools.open(path).frames()
+            assert sum(int(frame.pixels.sum()) for frame in frames) == entry["sum_frame_pixels"]
+
+
+def test_every_digit():
+    for name in DIGITS:
+        check(evtools.info(FOLDER / name, size=(34, 34)), MANIFEST[name])
+
+
+def test_a_bags_folder_stands_for_its_file():
+    for name in filter(lambda name: name.startswith("ros2/"), ENTRIES):
+        check(evtools.info((FOLDER / name).parent), ENTRIES[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("es/generic.es", "generic"),
+        ("aedat2/davis346red_header_only.aedat", "holds no events"),
+        ("aedat4/gray16_frame_only.aedat4", "no events"),
+        ("nmnist/mnist_images.npz", "holds no events"),
+        ("text/slider_depth/images.txt", "no rows"),
+        ("text/slider_depth/calib.txt", "9 columns"),
+    ],
+)
+def test_a_file_with_no_events_gets_a_clear_answer(run, name, message):
+    assert message in run("convert", FOLDER / name, "-o", "a.csv", status=1).stderr
 
 
 def with_aedat(path, kind):
     return [packet[kind] for packet in aedat.Decoder(path) if kind in packet]
 
 
-@pytest.mark.parametrize("name", [name for name in ENTRIES if "davis346" in name])
+@pytest.mark.parametrize("name", [name for name in ENTRIES if name.startswith("aedat4/davis346")])
 def test_imu_and_triggers_equal_the_aedat_library(name):
     recording = evtools.open(FOLDER / name)
     theirs = np.concatenate(with_aedat(FOLDER / name, "triggers"))

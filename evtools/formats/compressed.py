@@ -8,13 +8,17 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
-from typing import IO, Any, BinaryIO
+from typing import Any, BinaryIO
+
+from isal import isal_zlib
+from isal.igzip_lib import DECOMP_GZIP, IgzipDecompressor
 
 from evtools.core.errors import InputError
 from evtools.core.source import Source, Stream
 
 # What each library raises for data that is damaged, encrypted or coded in an unknown way.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OverflowError)
+_GZIP_BYTES = 2**17
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 
 
@@ -57,7 +61,7 @@ class _Compressed(Source):
     def _stored(self, last: bool) -> BinaryIO:
         return self._outer.open(last)
 
-    def _decoder(self, stored: BinaryIO) -> tuple[IO[bytes], tuple[type[Exception], ...]]:
+    def _decoder(self, stored: BinaryIO) -> tuple[Any, tuple[type[Exception], ...]]:
         """The decompressed file, and the errors by which it reports damage."""
         raise NotImplementedError
 
@@ -68,7 +72,7 @@ class _Decompressing(io.RawIOBase):
         self._resources = ExitStack()
         self.stored = self._resources.enter_context(source._stored(last))
         file, self._errors = source._decoder(self.stored)
-        self._read: Callable[[int], bytes] = self._resources.enter_context(file).read1  # type: ignore[attr-defined]
+        self._read: Callable[[int], bytes] = self._resources.enter_context(file).read1
 
     def readable(self) -> bool:
         return True
@@ -90,14 +94,33 @@ class _Decompressing(io.RawIOBase):
 
 
 class Gzipped(_Compressed):
-    def _decoder(self, stored: BinaryIO) -> tuple[IO[bytes], tuple[type[Exception], ...]]:
-        from isal import igzip, isal_zlib
+    def _decoder(self, stored: BinaryIO) -> tuple[Any, tuple[type[Exception], ...]]:
+        return _GzipFile(stored), (isal_zlib.error,)  # type: ignore[return-value]
 
-        return igzip.open(stored), (igzip.BadGzipFile, isal_zlib.error)  # type: ignore
+
+class _GzipFile(io.IOBase):
+    """isal's own gzip file discards what it has decoded when it meets a cut."""
+
+    def __init__(self, stored: BinaryIO) -> None:
+        self._stored = stored
+        self._member = IgzipDecompressor(DECOMP_GZIP)
+
+    def read1(self, n_bytes: int) -> bytes:
+        while True:
+            data = b""
+            if self._member.eof:
+                data = (self._member.unused_data or self._stored.read(_GZIP_BYTES)).lstrip(b"\0")
+                if not data:
+                    return b""
+                self._member = IgzipDecompressor(DECOMP_GZIP)
+            elif self._member.needs_input and not (data := self._stored.read(_GZIP_BYTES)):
+                raise EOFError
+            if decoded := self._member.decompress(data, n_bytes):
+                return decoded
 
 
 class Zstandard(_Compressed):
-    def _decoder(self, stored: BinaryIO) -> tuple[IO[bytes], tuple[type[Exception], ...]]:
+    def _decoder(self, stored: BinaryIO) -> tuple[Any, tuple[type[Exception], ...]]:
         if sys.version_info >= (3, 14):
             from compression import zstd
         else:
@@ -105,7 +128,7 @@ class Zstandard(_Compressed):
 
         # As far back as `zstd --long` may refer.
         options = {int(zstd.DecompressionParameter.window_log_max): 31}
-        return zstd.ZstdFile(stored, options=options), (zstd.ZstdError,)  # type: ignore
+        return zstd.ZstdFile(stored, options=options), (zstd.ZstdError,)
 
 
 class Zipped(_Compressed):
@@ -126,7 +149,7 @@ class Zipped(_Compressed):
     def _stored(self, last: bool) -> BinaryIO:
         return self._outer.open_seekable()
 
-    def _decoder(self, stored: BinaryIO) -> tuple[IO[bytes], tuple[type[Exception], ...]]:
+    def _decoder(self, stored: BinaryIO) -> tuple[Any, tuple[type[Exception], ...]]:
         try:
             return zipfile.ZipFile(stored).open(self.member), ZIP_ERRORS
         except ZIP_ERRORS as error:

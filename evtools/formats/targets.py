@@ -92,7 +92,7 @@ def target_for(output: str | os.PathLike[str], name: TargetName | None) -> Targe
             )
         if name != "csv" and sys.stdout.isatty():
             raise SettingsError(
-                "binary data is not written to a terminal. Pipe it on, name a file, or give --to csv"
+                "binary data cannot go to a terminal. Pipe it on, name a file, or give --to csv"
             )
         return target
     if os.fspath(output).endswith(("/", os.sep)):

@@ -97,7 +97,8 @@ class Inspection:
         if period_us and not self._faults.resets:
             count = self.rates.last_us // period_us - self.rates.first_us // period_us
             if count:
-                message = f"{_some(count, 'rollover')} of the {format_seconds(period_us)} clock, unwrapped"
+                period = format_seconds(period_us)
+                message = f"{_some(count, 'rollover')} of the {period} clock, unwrapped"
                 yield "rollover", {"message": message, "count": count}
         if gaps := self.gaps.gaps():
             length, start = format_seconds(gaps[0].length_us), format_seconds(gaps[0].start_us)

@@ -36,6 +36,13 @@ def write_rvt(path, events, size=SIZE):
     return path
 
 
+def write_plain(path, events, size=SIZE):
+    with h5py.File(path, "w") as file:
+        file.update(events.columns())
+        file.attrs.update({"width": size[0], "height": size[1]} if size else {})
+    return path
+
+
 def write_m3ed(path, left, right):
     with h5py.File(path, "w") as file:
         for side, events in ("right", right), ("left", left):

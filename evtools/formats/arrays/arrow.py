@@ -12,7 +12,6 @@ from evtools.core.reader import Hints
 from evtools.formats.naming import unit_in
 from evtools.formats.tables import Block, Fetched, Layout, choose_order, settle, stated_unit
 
-
 _NUMPY_TYPES = {
     pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code)
     for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()
