@@ -49,7 +49,8 @@ class Crop(Move):
         if not fits((x + width, y + height), size):
             raise InputError(
                 f"--crop of {width}x{height} pixels from x={x}, y={y} reaches past the "
-                f"{size[0]}x{size[1]} sensor. Give X,Y,W,H: a corner, then a size"
+                f"{size[0]}x{size[1]} sensor. Give X,Y,W,H (a corner, then a size), or the "
+                "sensor's true --size"
             )
         self._x, self._y = x, y
         self.size = width, height
