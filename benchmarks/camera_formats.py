@@ -83,7 +83,9 @@ def _reading(data):
     for name, title in ("dat", "DAT"), ("evt21", "EVT2.1"):
         for stream in data.dense, data.sparse:
             n_events = data.n_events // 10
-            path = data.work / f"{stream.source.stem}-{n_events}.{'dat' if name == 'dat' else 'raw'}"
+            path = (
+                data.work / f"{stream.source.stem}-{n_events}.{'dat' if name == 'dat' else 'raw'}"
+            )
             write = _evutils_write if name == "dat" else _evt21_write
             write(path, name, stream.size, stream.events(0, n_events))
             _check(stream, path, n_events)
@@ -223,7 +225,9 @@ def _converting(data, name):
         script = sys.executable, "-c", _EVUTILS_CONVERT, source, theirs, *stream.size, name
         contenders["evutils"] = partial(Process, *script, output=theirs)
     if name != "evt3":
-        contenders["eventcv"] = partial(Process, "eventcv", "convert", source, theirs, output=theirs)
+        contenders["eventcv"] = partial(
+            Process, "eventcv", "convert", source, theirs, output=theirs
+        )
     best = race(contenders, 1 if name == "aedat4" else 2)
     assert _count(_chunks, ours) == _count(_chunks, theirs) == n_events
     print_ratio(f"`convert` {n_events // 10**6} million events to {TARGETS[name].title}", best, 2)

@@ -13,7 +13,7 @@ import pytest
 
 import evtools
 from evtools import Events, InputError, Note
-from evtools.formats.aedat4.kernels import inflate_lz4
+from evtools.formats.aedat4.kernels import inflate_lz4, whole_events
 from tests.builders.aedat4 import (
     events_packet,
     frame_packet,
@@ -255,13 +255,25 @@ def test_the_kernel_inflates_as_the_library_does(seed):
     )
     damaged = bytearray(frame)
     damaged[random.integers(len(frame))] ^= 1 << random.integers(8)
-    payloads = [frame, frame[: random.integers(len(frame))], damaged]
-    data, starts, stops, sound = inflate_lz4(payloads, 4 * len(content))
-    whole, cut, other = (data[a:b].tobytes() for a, b in zip(starts, stops, strict=True))
-    assert whole == content and content.startswith(cut)
-    assert sound[:2].tolist() == [not has_extras, False]
-    assert not sound[2] or other == lz4.frame.decompress(damaged)
-    assert not inflate_lz4([frame], len(content) - 1).sound[0]
+    assert inflate_lz4(frame, len(content)) == (content, not has_extras)
+    assert not inflate_lz4(frame, len(content) - 1)[1]
+    found, is_sound = inflate_lz4(frame[: random.integers(len(frame))], len(content))
+    assert content.startswith(found) and not is_sound
+    found, is_sound = inflate_lz4(damaged, 2 * len(content))
+    assert not is_sound or found == lz4.frame.decompress(damaged)
+
+
+def test_the_kernel_takes_ordinary_packets_and_no_others(events):
+    events.t[1000] -= 5_000
+    contents = [events_packet(events[first : first + 500]) for first in range(0, 2_000, 500)]
+    payloads = [lz4.frame.compress(content, store_size=False) for content in contents]
+    assert whole_events(payloads, 40_000) == (events, False, events.extent())
+    assert whole_events(payloads[:2], 40_000) == (events[:1000], True, events[:1000].extent())
+    assert whole_events(payloads, 31_999) is None
+    for position in range(32):
+        changed = bytearray(contents[0])
+        changed[position] ^= 16
+        assert whole_events([lz4.frame.compress(changed, store_size=False)], 40_000) is None
 
 
 @each_compression

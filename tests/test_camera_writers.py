@@ -263,7 +263,7 @@ def test_aedat4_with_every_kind_one_after_another(tmp_path, monkeypatch, before_
     assert [sample.temperature, sample.accelerometerY, sample.gyroscopeX, sample.magnetometerZ] == [
         (3_000 + field) / 8 for field in (0, 2, 4, 9)
     ]
-    assert [int(each.type) for each in theirs.getNextTriggerBatch()] == list(range(10))
+    assert [each.type.value for each in theirs.getNextTriggerBatch()] == list(range(10))
 
 
 @pytest.mark.parametrize(

@@ -16,14 +16,14 @@ from evtools.formats.aedat4.schema import MAX_PACKET_BYTES, PACKET_HEADER
 
 # A packet's header, and the first four bytes of its payload.
 _OPENING = struct.Struct(PACKET_HEADER.format + "I")
-_OPENING_BYTES = _OPENING.size
+_HEADER_BYTES = PACKET_HEADER.size
 _MAGICS = {"lz4": 0x184D2204, "zstd": 0xFD2FB528}
-_MIN_AHEAD_BYTES, _MAX_AHEAD_BYTES = 2**15, 2**18
+_MIN_AHEAD_BYTES, _MAX_AHEAD_BYTES = 24_000, 2**18
 _SEARCH_BYTES = 2**16
 # A longer payload is not read before its length is believed.
 _TRUSTED_BYTES = 2**24
-# A packet of events can end in this many zeros of its own.
-_OWN_ZEROS = 12
+# A packet of events often ends in a few zeros of its own, and a crash leaves many.
+_OWN_ZEROS, _MIN_CRASH_ZEROS = 12, 64
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Walk:
         names = [stream.identifier.encode()[:4].ljust(4) for stream in header.streams]
         signs = [self._magic.to_bytes(4, "little")] if self._magic else names
         self._signs = b"|".join(map(re.escape, signs))
-        self._sign_offset = PACKET_HEADER.size + (0 if self._magic else 8)
+        self._sign_offset = _HEADER_BYTES + (0 if self._magic else 8)
 
     def batches(self, batch_bytes: int) -> Iterator[Batch]:
         position: int | None = self._start
@@ -99,45 +99,38 @@ class Walk:
 
     def _sound_packets(self, position: int, batch_bytes: int) -> tuple[Batch, int, bool]:
         """A batch, the position after it, and whether all is in order there."""
-        batch, cost = Batch(), 0
-        opening = self._opening(position)
-        while opening:
-            self._window.floor = position
-            stream_id, length = opening
-            start = position + PACKET_HEADER.size
-            is_wanted = stream_id in self._wanted
-            payload = self._read(start, length) if is_wanted and length < _TRUSTED_BYTES else None
-            following = start + length
-            opening = self._opening(following)
-            if not opening and following != self._end:
-                break
-            if is_wanted:
-                run = batch.runs[stream_id]
-                run.positions.append(position)
-                run.payloads.append(payload or self._read(start, length))
-            position = following
-            # What is passed over counts a little, since a payload keeps its whole window alive.
-            cost += length + 64 if is_wanted else length // 16
-            if cost >= batch_bytes or position == self._end:
-                return batch, position, True
-        return batch, position, False
+        window, wanted = self._window, self._wanted
+        taken: list[tuple[int, int, memoryview]] = []
+        # What is passed over counts a little, since a payload keeps its whole window alive.
+        cost, far = 0, position + 16 * batch_bytes
+        last = following = window.floor = position
+        for stream_id, last, following in self._chain(position):
+            if cost >= batch_bytes or last >= far:
+                return _batch(taken), last, True
+            window.floor = last
+            if stream_id in wanted:
+                length = following - last - _HEADER_BYTES
+                if length > _TRUSTED_BYTES and not self._may_end_at(following):
+                    return _batch(taken), last, False
+                taken.append((stream_id, last, window.read(last + _HEADER_BYTES, length)))
+                cost += length + 64
+        if following == self._end:
+            return _batch(taken), following, True
+        return _batch([each for each in taken if each[1] != last]), last, False
 
     def _past_doubt(self, batch: Batch, position: int) -> int | None:
         """Take what can be had of a packet that no other follows, and find the next."""
         stop = following = position
-        if opening := self._opening(position):
-            stream_id, length = opening
-            start = position + PACKET_HEADER.size
-            following = start + length
+        if packet := next(self._chain(position), None):
+            stream_id, _, following = packet
+            start = position + _HEADER_BYTES
             stop = self._find(start, following)
             if stream_id in self._wanted:
-                payload = bytes(self._read(start, stop - start))
-                if self._kinds[stream_id] is Events and payload.endswith(bytes(_OWN_ZEROS + 1)):
-                    payload = payload.rstrip(b"\0")
-                    stop = start + len(payload)
-                batch.runs[stream_id] = Run(
-                    [position], [memoryview(payload)], len(payload) < length
-                )
+                payload = self._read(start, stop - start)
+                if self._kinds[stream_id] is Events:
+                    payload = self._before_crash_zeros(payload, stop)
+                stop = start + len(payload)
+                batch.runs[stream_id] = Run([position], [payload], is_cut=stop < following)
 
         resumed, is_zeros = stop, True
         while True:
@@ -154,11 +147,17 @@ class Walk:
                 else f"has a packet at byte {position:,} that is shorter than it states"
             )
             return resumed
-        if resumed - stop >= _OPENING_BYTES:
+        if resumed - stop >= _OPENING.size:
             batch.damage.append(f"ends in {what}, as after a crash, from byte {stop:,} on")
         elif resumed != following or self._end:
             batch.damage.append(f"is cut short after byte {resumed:,}")
         return None
+
+    def _before_crash_zeros(self, payload: memoryview, stop: int) -> memoryview:
+        n_kept = len(bytes(payload).rstrip(b"\0"))
+        is_crash = len(payload) - n_kept > _OWN_ZEROS
+        around = self._read(stop - len(payload) + n_kept, _MIN_CRASH_ZEROS)
+        return payload[:n_kept] if is_crash and around == bytes(_MIN_CRASH_ZEROS) else payload
 
     def _find(self, start: int, stop: int) -> int:
         """The first packet, data table or end of the file in a range, or else `stop`."""
@@ -168,21 +167,40 @@ class Walk:
             length = min(_SEARCH_BYTES, stop - first)
             data = self._read(first, length + self._sign_offset + 3)
             for sign in re.finditer(self._signs, data[self._sign_offset :]):
-                if self._opening(first + sign.start()):
+                if self._may_end_at(first + sign.start()):
                     return first + sign.start()
             if len(data) < length:
                 return first + len(data)
         return stop
 
-    def _opening(self, position: int) -> tuple[int, int] | None:
-        """The stream and the length of the packet at a position, if there is one."""
-        data, offset = self._window.data, position - self._window.first
-        if not 0 <= offset <= len(data) - _OPENING_BYTES:
-            data, offset = self._read(position, _OPENING_BYTES), 0
-            if len(data) < _OPENING_BYTES:
-                return None
-        stream_id, length, first = _OPENING.unpack_from(data, offset)
-        # A payload that is not compressed opens with its own length.
-        if first == (self._magic or length - 4) and stream_id in self._kinds:
-            return (stream_id, length) if 4 < length <= MAX_PACKET_BYTES else None
-        return None
+    def _may_end_at(self, position: int) -> bool:
+        return position == self._end or any(self._chain(position))
+
+    def _chain(self, position: int) -> Iterator[tuple[int, int, int]]:
+        """The stream, position and end of each packet in a row, for as long as they make sense."""
+        magic, known, end, unpack = self._magic, self._kinds, self._end, _OPENING.unpack_from
+        data, first, last = memoryview(b""), 0, -1
+        while position != end:
+            if position > last:
+                if len(self._read(position, _OPENING.size)) < _OPENING.size:
+                    return
+                data, first = self._window.data, self._window.first
+                last = first + len(data) - _OPENING.size
+            stream_id, length, opening = unpack(data, position - first)
+            # A payload that is not compressed opens with its own length.
+            if opening != (magic or length - 4) or stream_id not in known:
+                return
+            if not 4 < length <= MAX_PACKET_BYTES:
+                return
+            following = position + _HEADER_BYTES + length
+            yield stream_id, position, following
+            position = following
+
+
+def _batch(packets: list[tuple[int, int, memoryview]]) -> Batch:
+    batch = Batch()
+    for stream_id, position, payload in packets:
+        run = batch.runs[stream_id]
+        run.positions.append(position)
+        run.payloads.append(payload)
+    return batch

@@ -15,7 +15,7 @@ VECTOR = "<u4"
 _OPENING = struct.Struct("<II4s")
 
 
-def head(
+def _head(
     identifier: str,
     count: int,
     body_bytes: int,
@@ -38,7 +38,7 @@ def head(
 def with_bytes(identifier: str, data: bytes, fields: Sequence[tuple[str, int]]) -> bytes:
     """A vector of bytes, with the zero after it that makes it a string too."""
     body = data.ljust(_aligned(len(data) + 1), b"\0")
-    return head(identifier, len(data), len(body), fields) + body
+    return _head(identifier, len(data), len(body), fields) + body
 
 
 def with_tables(identifier: str, types: Sequence[str], columns: Sequence[Any]) -> bytes:
@@ -52,7 +52,7 @@ def with_tables(identifier: str, types: Sequence[str], columns: Sequence[Any]) -
         tables[name] = column
     pointers = (positions - 4 * np.arange(count)).astype("<u4")
     body = (pointers.tobytes() + vtable).ljust(first_at, b"\0") + tables.tobytes()
-    return head(identifier, count, len(body)) + body
+    return _head(identifier, count, len(body)) + body
 
 
 @cache

@@ -13,18 +13,20 @@ _USUAL_RATIO = 4
 _SPARE_BYTES = 2**22
 
 
-def inflate(run: Run, compression: str, by_kernel: bool, at_least_one: bool) -> Buffers:
+def usual_bytes(run: Run) -> int:
+    return _USUAL_RATIO * sum(map(len, run.payloads))
+
+
+def inflate(run: Run, compression: str, at_least_one: bool) -> Buffers:
     """As many of the first payloads as there is room for. A damaged one comes out empty."""
     if compression == "none":
         return Buffers.of(run.payloads)
-    room = _USUAL_RATIO * sum(map(len, run.payloads)) + _SPARE_BYTES
-    if compression == "lz4" and (by_kernel or run.is_cut):
+    room = usual_bytes(run) + _SPARE_BYTES
+    if compression == "lz4" and run.is_cut:
+        # The library gives nothing of a block that is cut.
         from evtools.formats.aedat4.kernels import inflate_lz4
 
-        # The library gives nothing of a cut block, and has the last word on all that is unusual.
-        buffers = inflate_lz4(run.payloads, room)
-        if run.is_cut or buffers.sound.all():
-            return buffers._replace(sound=np.ones_like(buffers.sound))
+        return Buffers.of([inflate_lz4(run.payloads[0], room)[0]])
     decoder = _Lz4() if compression == "lz4" else _Zstd()
     contents: list[bytes] = []
     for payload in run.payloads:

@@ -1,7 +1,8 @@
 """The fast way through LZ4 packets of events, for files that repay loading numba.
 
 Events compress to sequences of a few bytes each. A decoder that expects those outruns the
-library, and frees the interpreter for a whole batch.
+library, and frees the interpreter for a whole batch. It takes only packets that are sound and laid
+out as DV writes them, and leaves every other to the library and the FlatBuffers reader.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.lib.stride_tricks import as_strided
 from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.core.reader import Surveyed
-from evtools.formats.aedat4.flatbuffer import Buffers
+from evtools.formats.aedat4.schema import EVENT, events_head
 
 # Copies go eight bytes at a time, and may run this far past their end.
 _SLACK = 64
@@ -30,56 +31,91 @@ _PLAIN_HEADERS = np.array(
         for linked in (False, True)
     ]
 )
+_RECORD_BYTES = EVENT.itemsize
+# As four numbers, less the packet's length and its count of events.
+_USUAL_HEAD = tuple((np.frombuffer(events_head(0), "<i8") - [32, 0, 0, 0]).tolist())
 _U = np.uint64
 
 
-def inflate_lz4(payloads: list[memoryview], room: int) -> Buffers:
-    """Each frame as far as it goes. It is sound if it is whole, and has no checksum to verify."""
+def whole_events(payloads: list[memoryview], room: int) -> Surveyed | None:
+    """The events of ordinary packets that inflate to `room` bytes at most, or else None."""
     source = np.frombuffer(b"".join([*payloads, bytes(_SLACK)]), np.uint8)
     edges = np.cumsum([0, *map(len, payloads)])
-    data, sound = np.empty(room + _SLACK, np.uint8), np.zeros(len(payloads), bool)
-    stops = _frames(source, edges, _PLAIN_HEADERS, data, sound)
-    return Buffers(data, stops[:-1], stops[1:], sound)
+    content, events = np.empty(room + _SLACK, np.uint8), Events.empty(room // _RECORD_BYTES)
+    n_events, in_order, x_max, y_max = _packets(
+        source, edges, _PLAIN_HEADERS, content, events.t, events.x, events.y, events.p
+    )
+    return Surveyed(events[:n_events], in_order, (x_max + 1, y_max + 1)) if n_events > 0 else None
 
 
-def split_events(data: Array, starts: Array, counts: Array) -> Surveyed:
-    events = Events.empty(int(counts.sum()))
-    # As one type of array, whoever made it, so that one kernel is compiled.
-    data = data.view()
-    data.flags.writeable = False
-    in_order, x_max, y_max = _split(data, starts, counts, events.t, events.x, events.y, events.p)
-    return Surveyed(events, in_order, (x_max + 1, y_max + 1))
+def inflate_lz4(payload: bytes | memoryview, room: int) -> tuple[bytes, bool]:
+    """A frame as far as it goes, and whether it is whole and has no checksum to verify."""
+    source = np.frombuffer(b"".join([payload, bytes(_SLACK)]), np.uint8)
+    content = np.empty(room + _SLACK, np.uint8)
+    n_bytes, is_sound = _frame(source, 0, len(payload), _PLAIN_HEADERS, content)
+    return content[:n_bytes].tobytes(), is_sound
 
 
 @njit(cache=True, nogil=True)
-def _frames(source: Array, edges: Array, plain_headers: Array, data: Array, sound: Array) -> Array:
+def _packets(
+    source: Array,
+    edges: Array,
+    plain_headers: Array,
+    content: Array,
+    t: Array,
+    x: Array,
+    y: Array,
+    p: Array,
+) -> tuple[int, bool, int, int]:
+    """Fill the columns; return their length or -1, whether they rise, and the top x and y."""
+    halves = content[: len(content) // 8 * 8].view(np.int64)
+    n_events = 0
+    steps, x_max, y_max = 0, np.uint16(0), np.uint16(0)
+    for number in range(len(edges) - 1):
+        n_bytes, is_sound = _frame(source, edges[number], edges[number + 1], plain_headers, content)
+        count = n_bytes // _RECORD_BYTES - 2
+        if not is_sound or not 0 <= count <= len(t) - n_events or n_bytes % _RECORD_BYTES:
+            return -1, False, 0, 0
+        size_and_root, name, vtable, table = halves[0], halves[1], halves[2], halves[3]
+        if (size_and_root - n_bytes, name, vtable, table - (count << 32)) != _USUAL_HEAD:
+            return -1, False, 0, 0
+        # A packet is split while it is still in the cache.
+        for index in range(count):
+            address, place = halves[_U(2 * index + 5)], _U(n_events + index)
+            t[place], x[place], y[place] = halves[_U(2 * index + 4)], address, address >> 16
+            p[place] = 1 if address >> 32 & 0xFF else -1
+        for index in range(max(n_events, 1), n_events + count):
+            steps |= -(t[_U(index)] < t[_U(index - 1)])
+        for index in range(n_events, n_events + count):
+            x_max, y_max = max(x_max, x[_U(index)]), max(y_max, y[_U(index)])
+        n_events += count
+    return n_events, steps == 0, int(x_max), int(y_max)
+
+
+@njit(cache=True, nogil=True)
+def _frame(source: Array, at: int, end: int, plain_headers: Array, data: Array) -> tuple[int, bool]:
     source8: Any = as_strided(source[:8].view(np.int64), (len(source) - 7,), (1,))
-    stops = np.zeros(len(edges), np.int64)
-    for number in range(len(sound)):
-        at, end, first = edges[number], edges[number + 1], stops[number]
-        header = source8[at] & 2**56 - 1
-        flags, block_bytes = header >> 32 & 0xFF, 2**8 << 2 * (header >> 44 & 7)
-        at += 15 if flags & _CONTENT_SIZE else 7
-        filled, is_whole = first, True
-        while is_whole and at + 4 <= end:
-            word = source8[at] & 0xFFFFFFFF
-            if word == 0:
-                sound[number] = header in plain_headers
-                break
-            at, stop = at + 4, at + 4 + word % _STORED_BLOCK
-            limit = min(filled + block_bytes, len(data) - _SLACK)
-            if word >= _STORED_BLOCK:
-                n_bytes = min(min(stop, end) - at, limit - filled)
-                for offset in range(n_bytes):
-                    data[_U(filled + offset)] = source[_U(at + offset)]
-                filled, is_whole = filled + n_bytes, at + n_bytes == stop
-            else:
-                floor = filled if flags & _INDEPENDENT else first
-                filled, is_whole = _block(source, at, min(stop, end), data, filled, floor, limit)
-            is_whole &= stop - at <= block_bytes
-            at = stop + (4 if flags & _BLOCK_CHECKSUMS else 0)
-        stops[number + 1] = filled
-    return stops
+    header = source8[at] & 2**56 - 1
+    flags, block_bytes = header >> 32 & 0xFF, 2**8 << 2 * (header >> 44 & 7)
+    at += 15 if flags & _CONTENT_SIZE else 7
+    filled, is_whole = 0, True
+    while is_whole and at + 4 <= end:
+        word = source8[at] & 0xFFFFFFFF
+        if word == 0:
+            return filled, header in plain_headers
+        at, stop = at + 4, at + 4 + word % _STORED_BLOCK
+        limit = min(filled + block_bytes, len(data) - _SLACK)
+        if word >= _STORED_BLOCK:
+            n_bytes = min(min(stop, end) - at, limit - filled)
+            for offset in range(n_bytes):
+                data[_U(filled + offset)] = source[_U(at + offset)]
+            filled, is_whole = filled + n_bytes, at + n_bytes == stop
+        else:
+            floor = filled if flags & _INDEPENDENT else 0
+            filled, is_whole = _block(source, at, min(stop, end), data, filled, floor, limit)
+        is_whole &= stop - at <= block_bytes
+        at = stop + (4 if flags & _BLOCK_CHECKSUMS else 0)
+    return filled, False
 
 
 @njit(cache=True, nogil=True)
@@ -91,9 +127,10 @@ def _block(
     data8: Any = as_strided(data[:8].view(np.uint64), (len(data) - 7,), (1,))
     at: Any = _U(start)
     to: Any = _U(filled)
+    last_at, last_to = _U(max(end - 20, 0)), _U(max(limit - 40, 0))
     while True:
-        # Short sequences, in a stretch too short to reach either end.
-        for _ in range(min((end - np.int64(at)) // 11, (limit - np.int64(to)) // 24) - 1):
+        # Short sequences, far from either end.
+        while at < last_at and to < last_to:
             token = _U(source[at])
             n_literal, n_match = token >> _U(4), (token & _U(15)) + _U(4)
             distance = _U(np.uint16(source8[at + n_literal + _U(1)]))
@@ -108,9 +145,6 @@ def _block(
                 data8[to + n_literal + _U(8)] = data8[match + _U(8)]
             at += n_literal + _U(3)
             to += n_literal + n_match
-        else:
-            if end - np.int64(at) >= 22 and limit - np.int64(to) >= 48:
-                continue
 
         # One sequence of any kind.
         here, filled = int(np.int64(at)), int(np.int64(to))
@@ -140,25 +174,3 @@ def _length(length: int, source: Array, at: int, end: int) -> tuple[int, int]:
     while goes_on and at < end:
         length, goes_on, at = length + source[at], source[at] == 255, at + 1
     return length, at
-
-
-@njit(cache=True, nogil=True)
-def _split(
-    data: Array, starts: Array, counts: Array, t: Array, x: Array, y: Array, p: Array
-) -> tuple[bool, int, int]:
-    first = 0
-    for number in range(len(starts)):
-        start, count = starts[number], counts[number]
-        if count:
-            halves = data[start : start + 16 * count].view(np.int64)
-            for index in range(count):
-                address, place = halves[2 * index + 1], _U(first + index)
-                t[place], x[place], y[place] = halves[2 * index], address, address >> 16
-                p[place] = 1 if address >> 32 & 0xFF else -1
-        first += count
-    in_order, x_max, y_max = True, np.uint16(0), np.uint16(0)
-    for index in range(len(t) - 1):
-        in_order &= t[index] <= t[index + 1]
-    for index in range(len(t)):
-        x_max, y_max = max(x_max, x[index]), max(y_max, y[index])
-    return in_order, int(x_max), int(y_max)

@@ -18,9 +18,7 @@ from evtools.formats.aedat4.schema import EVENT, IMU_FIELDS, PIXEL_FORMATS, TRIG
 MAX_PACKET_SAMPLES = 2**22
 
 
-def decode(
-    buffers: Buffers, stream: Stream, is_cut: bool, by_kernel: bool
-) -> Iterable[Packet | Surveyed]:
+def decode(buffers: Buffers, stream: Stream, is_cut: bool) -> Iterable[Packet | Surveyed]:
     """The content of successive packets of one stream, without those that turn out unsound."""
     roots = Tables.roots(buffers, prefix_bytes=4)
     roots.reject(roots.read("S4", buffers.starts + 8, default=b"") != stream.identifier.encode())
@@ -28,7 +26,7 @@ def decode(
         roots.reject(roots.read("<u4", buffers.starts) != buffers.stops - buffers.starts - 4)
     if stream.kind is Events:
         starts, counts = roots.vectors(0, EVENT.itemsize, is_cut)
-        return [_events(buffers.data, starts, counts, by_kernel)] if counts.any() else []
+        return [_events(buffers.data, starts, counts)] if counts.any() else []
     if stream.kind is Frame:
         return _frames(roots, stream)
     rows = roots.rows(0, MAX_PACKET_SAMPLES)
@@ -42,11 +40,7 @@ def decode(
     return [samples[buffers.sound[rows.owners]]]
 
 
-def _events(data: Array, starts: Array, counts: Array, by_kernel: bool) -> Surveyed:
-    if by_kernel:
-        from evtools.formats.aedat4.kernels import split_events
-
-        return split_events(data, starts, counts)
+def _events(data: Array, starts: Array, counts: Array) -> Surveyed:
     spans = zip(starts.tolist(), (starts + counts * EVENT.itemsize).tolist(), strict=True)
     records = np.concatenate([data[start:stop] for start, stop in spans]).view(EVENT)
     t, x, y, on = (records[name].copy() for name in ("t", "x", "y", "on"))

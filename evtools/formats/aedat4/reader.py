@@ -15,10 +15,10 @@ from evtools.core.source import Source
 from evtools.formats.aedat4 import payloads
 from evtools.formats.aedat4.container import Batch, Run, Walk
 from evtools.formats.aedat4.header import Stream, read_header
-from evtools.formats.aedat4.inflating import inflate
+from evtools.formats.aedat4.inflating import inflate, usual_bytes
 
 _BATCH_BYTES = 2**20
-# From these lengths of file on, the kernels save more time than they take to load.
+# From these lengths of file on, the kernel saves more time than it takes to load.
 _KERNEL_BYTES = 2**28
 _KERNEL_BYTES_BESIDE_NUMBA = 2**23
 
@@ -94,16 +94,22 @@ class Aedat4Reader(Reader):
             yield Batch(damage=["is cut short inside its compressed data"])
 
     def _decode(self, stream: Stream, run: Run, at_least_one: bool = False) -> _Decoded:
-        n_bytes = self.source.n_bytes or run.positions[0]
-        threshold = _KERNEL_BYTES_BESIDE_NUMBA if "numba" in sys.modules else _KERNEL_BYTES
-        by_kernel = stream.kind is Events and n_bytes >= threshold
-        buffers = inflate(run, self._header.compression, by_kernel, at_least_one)
-        packets = payloads.decode(buffers, stream, run.is_cut, by_kernel)
+        if stream.kind is Events and not run.is_cut and self._kernel_pays(run.positions[0]):
+            from evtools.formats.aedat4.kernels import whole_events
+
+            if events := whole_events(run.payloads, usual_bytes(run)):
+                return _Decoded(stream, [events], [], Run())
+        buffers = inflate(run, self._header.compression, at_least_one)
+        packets = payloads.decode(buffers, stream, run.is_cut)
         # The walk has already told of a cut.
         unsound = [] if run.is_cut else np.flatnonzero(~buffers.sound).tolist()
         n_taken = len(buffers.sound)
         rest = Run(run.positions[n_taken:], run.payloads[n_taken:], run.is_cut)
         return _Decoded(stream, packets, [run.positions[index] for index in unsound], rest)
+
+    def _kernel_pays(self, position: int) -> bool:
+        threshold = _KERNEL_BYTES_BESIDE_NUMBA if "numba" in sys.modules else _KERNEL_BYTES
+        return self._header.compression == "lz4" and (self.source.n_bytes or position) >= threshold
 
 
 def _device(streams: dict[type, Stream]) -> Device:

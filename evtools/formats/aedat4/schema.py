@@ -27,3 +27,10 @@ PIXEL_FORMATS = {
     24: ("u1", [2, 1, 0, 3]),
     26: ("<u2", [2, 1, 0, 3]),
 }
+
+
+def events_head(n_events: int) -> bytes:
+    """The FlatBuffer up to a packet's first event, as DV and its library lay it out."""
+    vtable, table = (6, 8, 4), (6, 4)
+    n_bytes = 28 + n_events * EVENT.itemsize
+    return struct.pack("<II4s2x3HiII", n_bytes, 16, b"EVTS", *vtable, *table, n_events)

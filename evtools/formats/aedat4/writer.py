@@ -161,7 +161,7 @@ def _payload(outgoing: _Outgoing) -> bytes:
 
 
 def _events(events: Events, by_kernel: bool) -> bytes:
-    head = flatbuffer.head("EVTS", len(events), len(events) * schema.EVENT.itemsize)
+    head = schema.events_head(len(events))
     if by_kernel:
         from evtools.formats.aedat4 import lz4_encoder
 

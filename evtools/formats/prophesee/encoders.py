@@ -22,6 +22,8 @@ _VECTOR_PIXELS = 32
 # With its base a vector takes four words, and so pays from five events on.
 _MIN_VECTOR_EVENTS = 5
 _TILE_EVENTS = 1024
+# Events under one TIME_HIGH are copied as vectors, this many at a time.
+_GROUP_EVENTS = 16
 
 
 def encode_evt2(events: Events, mark_t: Array, mark_words: Array, width: int) -> Array:
@@ -38,10 +40,9 @@ def encode_evt3(events: Events, mark_t: Array, mark_words: Array, width: int) ->
 def _evt2(
     t: Array, x: Array, y: Array, p: Array, mark_t: Array, mark_words: Array, words: Array
 ) -> int:
-    lows, highs = np.empty(_TILE_EVENTS, np.uint32), np.empty(_TILE_EVENTS, np.uint32)
+    lows = np.empty(_TILE_EVENTS, np.uint32)
     n_words: Any = np.uint64(0)
-    high_word = np.uint32(0)
-    first = 0
+    high, first = -1, 0
     for mark in range(len(mark_t) + 1):
         stop = np.searchsorted(t, mark_t[mark]) if mark < len(mark_t) else len(t)
         for tile in range(first, stop, _TILE_EVENTS):
@@ -51,21 +52,30 @@ def _evt2(
                 place = np.uint32(np.uint32(x[index]) << 11 | y[index])
                 low = np.uint32(np.uint32(t[index]) << 22 & 0x3F << 22)
                 lows[offset] = np.uint32(p[index] > 0) << 28 | low | place
-                highs[offset] = _EVT2_TIME_HIGH | t[index] >> 6 & 0xFFFFFFF
-            for offset in range(length):
-                words[n_words] = highs[offset]
+            for group in range(0, length, _GROUP_EVENTS):
+                end = min(group + _GROUP_EVENTS, length)
                 # A long run of words that are 0 would read as the hole that a crash leaves.
-                n_words += np.uint64((highs[offset] != high_word) | (lows[offset] == 0))
-                high_word = highs[offset]
-                words[n_words] = lows[offset]
-                n_words += np.uint64(1)
+                high = high if lows[np.uint64(group)] else -1
+                if end - group == _GROUP_EVENTS and t[np.uint64(tile + end - 1)] >> 6 == high:
+                    for offset in range(_GROUP_EVENTS):
+                        words[n_words + np.uint64(offset)] = lows[np.uint64(group + offset)]
+                    n_words += np.uint64(_GROUP_EVENTS)
+                    continue
+                for offset in range(group, end):
+                    before, high = high, t[np.uint64(tile + offset)] >> 6
+                    n_words = _put(_high_word(high), high != before, words, n_words)
+                    n_words = _put(lows[np.uint64(offset)], True, words, n_words)
         first = stop
         if mark < len(mark_t):
-            high_word = np.uint32(_EVT2_TIME_HIGH | mark_t[mark] >> 6 & 0xFFFFFFF)
-            words[n_words] = high_word
-            words[n_words + np.uint64(1)] = mark_words[mark] | (mark_t[mark] & 0x3F) << 22
-            n_words += np.uint64(1 + (mark_words[mark] != high_word))
+            high, word = mark_t[mark] >> 6, mark_words[mark] | (mark_t[mark] & 0x3F) << 22
+            n_words = _put(_high_word(high), True, words, n_words)
+            n_words = _put(word, word >> 28 != 0x8, words, n_words)
     return int(n_words)
+
+
+@njit(inline="always")
+def _high_word(high: Any) -> Any:
+    return _EVT2_TIME_HIGH | high & 0xFFFFFFF
 
 
 @njit(inline="always")

@@ -14,6 +14,7 @@ from evtools.core.limits import FOREVER_US, Size
 from evtools.core.reader import Device, Hints, Packet, Request
 from evtools.core.samples import Triggers
 from evtools.core.source import Source
+from evtools.formats.hdf5.attributes import check_heaps, plain_attributes
 from evtools.formats.hdf5.base import Hdf5Reader, parsing, text_of
 from evtools.formats.hdf5.chunks import ChunkReader
 from evtools.formats.prophesee import ecf
@@ -30,7 +31,8 @@ class PropheseeHdf5Reader(Hdf5Reader):
     def __init__(self, source: Source, hints: Hints, file: h5py.File) -> None:
         super().__init__(source, hints, file)
         with parsing():
-            metadata = {text_of(key): text_of(value) for key, value in file.attrs.items()}
+            check_heaps(source, file)
+            metadata = plain_attributes(file)
             self.devices = [Device(_stated_size(metadata), (), metadata)]
             self._events = _table(file, _EVENTS, ("t", "x", "y", "p"))
             settings = self._events.id.get_create_plist()
@@ -73,8 +75,8 @@ class PropheseeHdf5Reader(Hdf5Reader):
             return 0
         try:
             with parsing():
-                index = self._file[_INDEX]
-                offset_us = int(text_of(index.attrs["offset"]))
+                index = _table(self._file, _INDEX, ("id", "ts"))
+                offset_us = int(plain_attributes(index)["offset"])
                 # The first entry is a placeholder.
                 after = bisect_left(index, t_us + offset_us, 1, key=lambda entry: int(entry["ts"]))
                 row, indexed_us = int(index[after - 1]["id"]), int(index[after - 1]["ts"])
@@ -95,10 +97,9 @@ class PropheseeHdf5Reader(Hdf5Reader):
 
 def _table(file: h5py.File, name: str, fields: tuple[str, ...]) -> h5py.Dataset:
     table = file[name]
-    names = isinstance(table, h5py.Dataset) and table.ndim == 1 and table.dtype.names
-    if not names or not all(
-        field in names and table.dtype[field].kind in "biu" for field in fields
-    ):
+    is_table = isinstance(table, h5py.Dataset) and table.ndim == 1 and not table.dtype.hasobject
+    names = (table.dtype.names or ()) if is_table else ()
+    if not all(field in names and table.dtype[field].kind in "biu" for field in fields):
         raise InputError(f"{name} must be a table of the whole numbers {', '.join(fields)}")
     return table
 

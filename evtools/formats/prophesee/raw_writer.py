@@ -13,6 +13,7 @@ import numpy as np
 from evtools.core.columns import Array, rebatch
 from evtools.core.errors import InputError
 from evtools.core.events import Events
+from evtools.core.limits import FOREVER_US
 from evtools.core.parallel import ordered_map
 from evtools.core.samples import TRIGGER_KINDS, Triggers
 from evtools.core.track import Track
@@ -74,33 +75,40 @@ def _with_marks(track: Track, encoding: _Encoding) -> Iterator[tuple[Events, Arr
     """Batches of events, each with the times and the words of the marks up to its end."""
     triggers, chunks = _triggers_and_events(track)
     triggers = _storable(triggers, track, encoding)
-    written_us = None
+    no_marks = np.empty(0, np.int64)
+    stop_us, next_mark_us = None, -FOREVER_US
     # The empty batch takes the triggers that follow the last event.
     for events in chain(rebatch(chunks, BATCH_EVENTS), [Events.empty()]):
-        n_due = triggers.t.searchsorted(events.t[-1], "right") if len(events) else len(triggers)
+        end_us = events.t[-1] if len(events) else FOREVER_US
+        if end_us < next_mark_us:
+            yield events, no_marks, no_marks
+            continue
+        n_due = triggers.t.searchsorted(end_us, "right")
         due, triggers = triggers[:n_due], triggers[n_due:]
-        spans = {
-            what: (int(table.t[0]), int(table.t[-1]))
-            for what, table in (("an event", events), ("a trigger", due))
-            if len(table)
-        }
-        if not spans:
+        ends: list[int] = []
+        for what, table in ("an event", events), ("a trigger", due):
+            if len(table):
+                ends += int(table.t[0]), int(table.t[-1])
+                check_times(track, encoding.name, ends[-2], ends[-1], MAX_RAW_TIME_US, what)
+        if not ends:
             return
-        for what, span in spans.items():
-            check_times(track, encoding.name, *span, MAX_RAW_TIME_US, what)
-        first_us, last_us = min(spans.values())[0], max(last for _, last in spans.values())
-        since_us = _opening_us(first_us, encoding) if written_us is None else written_us + 1
-        stops = _clock_stops(since_us, last_us, encoding)
-        if written_us is None:
-            stops = np.union1d(stops, since_us)
-        written_us = last_us
-        highs = stops % encoding.period_us >> encoding.low_time_bits
-        edges = due.channel.astype(np.int64) << 8 | (due.kind == _RISING)
-        t = np.concatenate([stops, due.t])
-        kinds = np.repeat([TIME_HIGH, TRIGGER], [len(stops), len(due)])
-        words = kinds << encoding.payload_bits | np.concatenate([highs, edges])
-        order = np.argsort(t, kind="stable")
-        yield events, t[order], words[order]
+        stop_us = _opening_us(min(ends), encoding) if stop_us is None else stop_us
+        stops = []
+        while stop_us <= max(ends):
+            stops.append(stop_us)
+            stop_us = _next_stop_us(stop_us, encoding)
+        next_mark_us = min([stop_us, *triggers.t[:1]])
+        yield events, *_marks(np.array(stops, np.int64), due, encoding)
+
+
+def _marks(stops: Array, triggers: Triggers, encoding: _Encoding) -> tuple[Array, Array]:
+    highs = stops % encoding.period_us >> encoding.low_time_bits
+    edges = triggers.channel.astype(np.int64) << 8 | (triggers.kind == _RISING)
+    kinds = np.repeat([TIME_HIGH, TRIGGER], [len(stops), len(triggers)])
+    words = kinds << encoding.payload_bits | np.concatenate([highs, edges])
+    t = np.concatenate([stops, triggers.t])
+    order = np.argsort(t, kind="stable")
+    return t[order], words[order]
 
 
 def _triggers_and_events(track: Track) -> tuple[Triggers, Iterator[Events]]:
@@ -143,13 +151,13 @@ def _opening_us(first_us: int, encoding: _Encoding) -> int:
     return high - (high & 0xFF == ord("%")) << encoding.low_time_bits
 
 
-def _clock_stops(first_us: int, last_us: int, encoding: _Encoding) -> Array:
-    """The times in a range that must have a TIME_HIGH.
+def _next_stop_us(after_us: int, encoding: _Encoding) -> int:
+    """The next time that must have a TIME_HIGH.
 
     Decoders count a rollover only from the top value to 0, and distrust a rise of half the range.
     """
-    period_us = encoding.period_us
-    phases = [*range(0, period_us, period_us // 4), period_us - (1 << encoding.low_time_bits)]
-    rounds = np.arange(first_us // period_us, last_us // period_us + 1)
-    stops = np.add.outer(rounds * period_us, phases).ravel()
-    return stops[(first_us <= stops) & (stops <= last_us)]
+    quarter_us = encoding.period_us // 4
+    next_quarter_us = after_us - after_us % quarter_us + quarter_us
+    top_us = next_quarter_us - (1 << encoding.low_time_bits)
+    is_rollover = next_quarter_us % encoding.period_us == 0
+    return top_us if is_rollover and after_us < top_us else next_quarter_us

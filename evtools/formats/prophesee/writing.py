@@ -5,7 +5,7 @@ from evtools.core.track import Track
 from evtools.core.units import format_seconds
 
 # Small enough that a batch and its bytes stay in the processor's cache.
-BATCH_EVENTS = 2**16
+BATCH_EVENTS = 2**17
 
 
 def check_times(
