@@ -148,6 +148,15 @@ def test_damaged_and_absent_chunks_are_left_out_and_named(tmp_path, events):
         assert read(path) == Events.concatenate([events[:256], events[512:1024]])
 
 
+def test_zeros_among_the_attributes_do_not_hang(tmp_path, events):
+    data = bytearray(write_prophesee_hdf5(tmp_path / "in", events).read_bytes())
+    start = data.index(b"GCOL") + 40
+    data[start : start + 200] = bytes(200)
+    (tmp_path / "in").write_bytes(data)
+    with pytest.raises(InputError, match="damaged attributes"):
+        read(tmp_path / "in")
+
+
 def test_a_table_of_another_layout_is_refused(tmp_path, events):
     with h5py.File(tmp_path / "in", "w") as file:
         file["CD/events"] = table(events)[["x", "y", "t"]]

@@ -1,7 +1,6 @@
 """ROS 1 bags, version 2.0. A record is a header of `name=value` fields, then its data."""
 
 import struct
-from pathlib import Path
 from typing import BinaryIO
 
 from evtools.core.errors import InputError
@@ -19,10 +18,6 @@ _TIME_FIELD = b"\x0d\0\0\0time="
 
 class BagStorage(ChunkedStorage):
     first_record = len(MAGIC)
-
-    def __init__(self, path: Path) -> None:
-        self._topic_of_opening: dict[bytes, Topic] = {}
-        super().__init__(path)
 
     def _read_index(self, file: BinaryIO) -> None:
         file.seek(self.first_record)
@@ -74,18 +69,21 @@ class BagStorage(ChunkedStorage):
 
     def _split(self, records: bytes, batch: Batch) -> None:
         view, end, stop = memoryview(records), len(records), 0
+        unpack, usual_bytes = _USUAL_MESSAGE.unpack_from, _USUAL_MESSAGE.size
+        lists: dict[bytes, list[memoryview]] = {}
         while stop < end:
-            opening, n_bytes = _USUAL_MESSAGE.unpack_from(records, stop)
-            topic = self._topic_of_opening.get(opening)
-            if topic:
-                start = stop + _USUAL_MESSAGE.size
-            else:
-                topic, start, n_bytes = self._parse_record(records, stop)
+            opening, n_bytes = unpack(records, stop)
+            start = stop + usual_bytes
+            if (messages := lists.get(opening)) is None:
+                topic, true_start, n_bytes = self._parse_record(records, stop)
+                messages = batch[topic] if topic else []
+                if topic and true_start == start and opening.endswith(_TIME_FIELD):
+                    lists[opening] = messages
+                start = true_start
             stop = start + n_bytes
             if stop > end:
                 raise struct.error("a record runs past its chunk")
-            if topic:
-                batch[topic].append(view[start:stop])
+            messages.append(view[start:stop])
 
     def _parse_record(self, records: bytes, position: int) -> tuple[Topic | None, int, int]:
         """The topic, if the record is a message, and the start and length of its data."""
@@ -97,11 +95,7 @@ class BagStorage(ChunkedStorage):
             return None, start, n_bytes
         if fields[b"op"] != _MESSAGE:
             raise KeyError(fields[b"op"])
-        topic = self._channels[_number(fields[b"conn"])]
-        opening = records[position : start - 12]
-        if start - position == _USUAL_MESSAGE.size and opening.endswith(_TIME_FIELD):
-            self._topic_of_opening[opening] = topic
-        return topic, start, n_bytes
+        return self._channels[_number(fields[b"conn"])], start, n_bytes
 
     def _connect(self, fields: dict[bytes, bytes], data: bytes) -> None:
         details = _fields(data)

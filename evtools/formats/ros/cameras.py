@@ -6,7 +6,7 @@ from itertools import takewhile
 from evtools.core.events import Events
 from evtools.core.samples import Frame
 from evtools.formats.ros.samples import pixel_format
-from evtools.formats.ros.storage import Topic
+from evtools.formats.ros.storage import Topic, text_of
 from evtools.formats.ros.survey import Stream
 
 Camera = dict[type, Stream]
@@ -63,7 +63,7 @@ def _share_clock(one: Stream, other: Stream) -> bool:
 def _why_not_frames(images: Stream, events: Stream) -> str | None:
     encoding = images.encoding or b""
     if not pixel_format(encoding):
-        return f"images in {encoding.decode(errors='replace')[:20]}"
+        return f"images in {text_of(encoding)}"
     own_name = "/".join(_path(images)[len(_path(events)) - 1 :])
     # The renderer for EventPacket draws in bgr8, under the name of the driver's frames.
     if _DERIVED.search(own_name) or (events.encoding and encoding == b"bgr8"):

@@ -132,7 +132,7 @@ class ChunkedStorage(Storage):
                         raise EOFError
                 position = file.tell()
         except EOFError:
-            fault = f"is cut short inside the record at byte {position:,}"
+            fault = f"is cut short inside a record, after byte {self._n_bytes:,}"
         except (struct.error, KeyError):
             fault = f"is damaged at byte {position:,}, and cannot be read past it"
         if fault:

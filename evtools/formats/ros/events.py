@@ -26,10 +26,10 @@ _LIBCAER_RANGE_US = 2**31
 
 
 def decode_event_arrays(messages: Sequence[EventArray], cdr: bool) -> Events:
-    parts: list[bytes | memoryview] = [message.records for message in messages if message.records]
+    parts: list[bytes | memoryview] = [message.records for message in messages]
     if cdr:
         # Only a message's first event lacks padding before its time.
-        parts = [piece for part in parts for piece in (part[:4], b"\0\0", part[4:], b"\0")]
+        parts = [piece for part in parts if part for piece in (part[:4], b"\0\0", part[4:], b"\0")]
     records = np.frombuffer(_joined(parts), _CDR_EVENT if cdr else _ROS1_EVENT)
     x, y, microseconds, on = (records[name].copy() for name in ("x", "y", "ns", "on"))
     microseconds //= 1_000

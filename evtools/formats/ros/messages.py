@@ -13,6 +13,7 @@ from evtools.formats.ros.compression import ZSTD_MAGIC, decompress
 from evtools.formats.ros.storage import Topic
 
 _HEADER = struct.Struct("<2s2xIII")
+_FRAME_ID = struct.Struct("<12xI")
 _LITTLE_ENDIAN_CDR = b"\0\1"
 _ONE, _THREE = struct.Struct("<I"), struct.Struct("<III")
 _SIZE, _PACKET_TIMES = struct.Struct("<II"), struct.Struct("<QQI")
@@ -91,10 +92,13 @@ def _encoding(data: memoryview, start: int, n_letters: int, cdr: bool) -> tuple[
 
 
 def _parse_event_array(cdr: bool, data: memoryview) -> EventArray:
-    _, position = _header(data, cdr)
-    height, width, n_events = _THREE.unpack_from(data, position)
-    n_bytes = max(16 * n_events - 3, 0) if cdr else 13 * n_events
-    return _new(EventArray, (width, height, _rest(data, position + 12, n_bytes, cdr)))
+    # Some drivers send thousands of these a second, so the usual one makes no further calls.
+    start = (_header(data, cdr)[1] if cdr else _FRAME_ID.unpack_from(data)[0] + 16) + 12
+    height, width, n_events = _THREE.unpack_from(data, start - 12)
+    n_bytes = 16 * n_events - 3 if cdr and n_events else 13 * n_events
+    if len(records := data[start:]) != n_bytes:
+        records = _rest(data, start, n_bytes, cdr)
+    return _new(EventArray, (width, height, records))
 
 
 def _parse_event_packet(cdr: bool, data: memoryview) -> EventPacket:

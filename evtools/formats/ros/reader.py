@@ -21,7 +21,7 @@ from evtools.formats.ros.events import (
 from evtools.formats.ros.files import BagFiles
 from evtools.formats.ros.messages import EventPacket
 from evtools.formats.ros.samples import decode_frame, decode_imu, decode_triggers
-from evtools.formats.ros.storage import Scan, Topic
+from evtools.formats.ros.storage import Scan, Topic, text_of
 from evtools.formats.ros.survey import Stream, Survey
 
 _METADATA_KEYS = {
@@ -67,7 +67,7 @@ class RosReader(Reader):
             return
         first = streams[0]
         if first.kind is Events and first.encoding not in (None, *WORD_BYTES):
-            name = self.devices[request.device].metadata.get("encoding", "")[:20]
+            name = self.devices[request.device].metadata.get("encoding", "")
             known = b", ".join(WORD_BYTES).decode()
             raise InputError(
                 f"the events of {first.topic.name} are encoded as {name!r}, and evtools "
@@ -168,7 +168,7 @@ def _device(camera: Camera) -> Device:
     }
     metadata["type"] = events.topic.type
     if events.encoding:
-        metadata["encoding"] = events.encoding.decode(errors="replace")
+        metadata["encoding"] = text_of(events.encoding)
         metadata["clock"] = "ros" if events.clock == "ros" else "sensor"
     return Device(events.size, (), metadata)
 

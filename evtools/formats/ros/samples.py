@@ -38,9 +38,12 @@ def decode_frame(image: Image) -> Frame:
     n_bytes = image.height * image.row_bytes
     if not (0 < n_used <= image.row_bytes and 0 < n_bytes == len(image.rows)):
         raise struct.error(f"its pixels do not fill a {image.width}x{image.height} frame")
-    rows = np.frombuffer(image.rows, np.uint8).reshape(image.height, -1)[:, :n_used]
-    stored = rows.view(f"{'<>'[image.is_big_endian]}u{sample_bytes}")
-    stored = stored.reshape(image.height, image.width, n_channels)
+    stored = np.ndarray(
+        (image.height, image.width, n_channels),
+        f"{'<>'[image.is_big_endian]}u{sample_bytes}",
+        image.rows,
+        strides=(image.row_bytes, n_channels * sample_bytes, sample_bytes),
+    )
     pixels = stored.astype(f"u{sample_bytes}", "C")
     if is_blue_first:
         pixels[..., 0], pixels[..., 2] = stored[..., 2], stored[..., 0]

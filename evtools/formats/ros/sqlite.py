@@ -26,9 +26,7 @@ class SqliteStorage(Storage):
                 self._channels = _read_topics(database)
                 self._last_row = 0
                 with suppress(*_DAMAGE):
-                    (self._last_row,) = database.execute(
-                        "SELECT max(rowid) FROM messages"
-                    ).fetchone()
+                    (self._last_row,) = next(database.execute("SELECT max(rowid) FROM messages"))
         except _DAMAGE as error:
             raise InputError(
                 f"is a damaged database ({error}). Try to mend it with `sqlite3 FILE .recover`"
@@ -61,7 +59,10 @@ class SqliteStorage(Storage):
     def _connect(self) -> sqlite3.Connection:
         # Immutable: no lock, log or index file appears beside it.
         address = f"{self._path.absolute().as_uri()}?mode=ro&immutable=1"
-        database = sqlite3.connect(address, uri=True, check_same_thread=False)
+        try:
+            database = sqlite3.connect(address, uri=True, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise InputError(f"cannot be read: {error}") from error
         database.text_factory = bytes
         # With this setting SQLite opens a file that is shorter than its header states.
         database.execute("PRAGMA writable_schema = ON")
@@ -73,8 +74,8 @@ class SqliteStorage(Storage):
             while True:
                 wanted = [str(key) for key, topic in self._channels.items() if scan.wants(topic)]
                 query = (
-                    "SELECT rowid, topic_id, ifnull(CAST(data AS BLOB), x'') FROM messages NOT "
-                    f"INDEXED WHERE rowid > ? AND topic_id IN ({','.join(wanted)}) LIMIT ?"
+                    "SELECT rowid, topic_id, data FROM messages NOT INDEXED "
+                    f"WHERE rowid > ? AND topic_id IN ({','.join(wanted)}) LIMIT ?"
                 )
                 batch: Batch = defaultdict(list)
                 n_held, first_row = 0, row
@@ -83,11 +84,12 @@ class SqliteStorage(Storage):
                         if number <= row:
                             raise sqlite3.DatabaseError("rows are out of order")
                         row = number
-                        batch[self._channels[channel]].append(memoryview(data))
-                        if (n_held := n_held + len(data) + 1) >= scan.batch_bytes:
+                        message = memoryview(data if isinstance(data, bytes) else b"")
+                        batch[self._channels[channel]].append(message)
+                        if (n_held := n_held + len(message) + 1) >= scan.batch_bytes:
                             break
                 except (*_DAMAGE, KeyError):
-                    fault = fault or f"is damaged after message {max(row, 0):,}, where it ends"
+                    fault = fault or f"is damaged, and cannot be read past message {max(row, 0):,}"
                     # Python steps a row ahead, and drops a whole row if that step fails.
                     if limit != 1:
                         limit, first_row = 1, row - 1

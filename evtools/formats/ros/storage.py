@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 MAX_TOPICS = 2**16
+_MAX_NAME_BYTES = 1_000
+
+
+def text_of(name: bytes) -> str:
+    """Fit for messages and for other files' metadata, whatever damage did to it."""
+    letters = name[:_MAX_NAME_BYTES].decode(errors="replace")
+    return "".join(letter if letter.isprintable() else "?" for letter in letters)
 
 
 class Topic(NamedTuple):
@@ -18,7 +25,7 @@ class Topic(NamedTuple):
 
     @classmethod
     def of(cls, *fields: bytes) -> "Topic":
-        name, kind, serialization, *md5 = (field.decode(errors="replace") for field in fields)
+        name, kind, serialization, *md5 = map(text_of, fields)
         return cls(name, kind.replace("/msg/", "/"), serialization, *md5)
 
 

@@ -1,0 +1,44 @@
+"""Reading attributes, without the damage that makes the HDF5 library hang or crash."""
+
+import os
+import re
+import struct
+
+import h5py
+
+from evtools.core.errors import InputError
+from evtools.core.source import Source
+from evtools.formats.hdf5.base import text_of
+
+# Nothing lists the heaps. Writers set their attributes first or last, so the ends are searched.
+_SEARCHED_BYTES = 2**17
+_HEAP = re.compile(rb"GCOL\x01\0\0\0(.{8})", re.DOTALL)
+_OBJECT = struct.Struct("<H6xQ")
+
+
+def plain_attributes(holder: h5py.HLObject) -> dict[str, str]:
+    """The texts and numbers. Damage can turn a text into a type that the library crashes on."""
+    plain = h5py.h5t.STRING, h5py.h5t.INTEGER, h5py.h5t.FLOAT
+    found = holder.attrs
+    names = [name for name in found if found.get_id(name).get_type().get_class() in plain]
+    return {text_of(name): text_of(found[name]) for name in names}
+
+
+def check_heaps(source: Source, file: h5py.File) -> None:
+    """Texts lie in heaps, and the library loops for ever on an object of length 0 in one."""
+    if file.id.get_create_plist().get_sizes() != (8, 8):
+        return
+    with source.open_seekable() as stored:
+        head = stored.read(_SEARCHED_BYTES)
+        stored.seek(max(stored.seek(0, os.SEEK_END) - _SEARCHED_BYTES, 0))
+        tail = stored.read()
+    for data in head, tail:
+        for heap in _HEAP.finditer(data):
+            position, stop = heap.end(), heap.start() + int.from_bytes(heap[1], "little")
+            while position + _OBJECT.size <= min(stop, len(data)):
+                number, n_bytes = _OBJECT.unpack_from(data, position)
+                # Object 0 is the free space, and counts its own header.
+                step = _OBJECT.size + n_bytes + -n_bytes % 8 if number else n_bytes
+                if not 0 < step <= stop - position:
+                    raise InputError("has damaged attributes. Copy or write it again")
+                position += step
