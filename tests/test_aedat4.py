@@ -13,6 +13,7 @@ import pytest
 
 import evtools
 from evtools import Events, InputError, Note
+from evtools.formats.aedat4.container import SLACK_BYTES, Run
 from evtools.formats.aedat4.kernels import inflate_lz4, whole_events
 from tests.builders.aedat4 import (
     events_packet,
@@ -39,8 +40,7 @@ def decoder(request, monkeypatch):
 @pytest.fixture(params=["file", "pipe", "gzip"])
 def read(request, tmp_path, monkeypatch):
     """Gives the events of some bytes, and the note on them."""
-    monkeypatch.setattr("evtools.formats.aedat4.container._MIN_AHEAD_BYTES", 50)
-    monkeypatch.setattr("evtools.formats.aedat4.container._MAX_AHEAD_BYTES", 500)
+    monkeypatch.setattr("evtools.formats.aedat4.container._STEP_BYTES", 50)
     monkeypatch.setattr("evtools.formats.aedat4.container._SEARCH_BYTES", 300)
 
     def read(data):
@@ -61,6 +61,12 @@ def packet_positions(data):
     while position < len(data):
         yield position
         position += 8 + struct.unpack_from("<i", data, position + 4)[0]
+
+
+def run_of(*payloads):
+    edges = np.cumsum([0, *map(len, payloads)])
+    data = np.frombuffer(bytearray(b"".join(payloads) + bytes(SLACK_BYTES)), np.uint8)
+    return Run(0, data, edges[:-1], edges[:-1], edges[1:])
 
 
 def only_frame(path, packet, camera="a"):
@@ -208,6 +214,8 @@ def test_a_closed_file_that_is_cut_between_packets_or_in_its_table(tmp_path, raw
     table = list(packet_positions(data))[1]
     assert read(data) == read(data[: table + 1]) == (events, "")
     assert "is cut short" in read(data[: next(packet_positions(data))])[1]
+    found, note = read(data[: table - 50])
+    assert found == events[: len(found)] and len(found) > 1_990 and "is cut short" in note
 
 
 @pytest.mark.parametrize("identifier", ["IMUS", "TRIG"])
@@ -255,11 +263,11 @@ def test_the_kernel_inflates_as_the_library_does(seed):
     )
     damaged = bytearray(frame)
     damaged[random.integers(len(frame))] ^= 1 << random.integers(8)
-    assert inflate_lz4(frame, len(content)) == (content, not has_extras)
-    assert not inflate_lz4(frame, len(content) - 1)[1]
-    found, is_sound = inflate_lz4(frame[: random.integers(len(frame))], len(content))
+    assert inflate_lz4(run_of(frame), len(content)) == (content, not has_extras)
+    assert not inflate_lz4(run_of(frame), len(content) - 1)[1]
+    found, is_sound = inflate_lz4(run_of(frame[: random.integers(len(frame))]), len(content))
     assert content.startswith(found) and not is_sound
-    found, is_sound = inflate_lz4(damaged, 2 * len(content))
+    found, is_sound = inflate_lz4(run_of(damaged), 2 * len(content))
     assert not is_sound or found == lz4.frame.decompress(damaged)
 
 
@@ -267,13 +275,17 @@ def test_the_kernel_takes_ordinary_packets_and_no_others(events):
     events.t[1000] -= 5_000
     contents = [events_packet(events[first : first + 500]) for first in range(0, 2_000, 500)]
     payloads = [lz4.frame.compress(content, store_size=False) for content in contents]
-    assert whole_events(payloads, 40_000) == (events, False, events.extent())
-    assert whole_events(payloads[:2], 40_000) == (events[:1000], True, events[:1000].extent())
-    assert whole_events(payloads, 31_999) is None
+    assert whole_events(run_of(*payloads), 40_000) == (events, False, events.extent())
+    assert whole_events(run_of(*payloads[:2]), 40_000) == (
+        events[:1000],
+        True,
+        events[:1000].extent(),
+    )
+    assert whole_events(run_of(*payloads), 31_999) is None
     for position in range(32):
         changed = bytearray(contents[0])
         changed[position] ^= 16
-        assert whole_events([lz4.frame.compress(changed, store_size=False)], 40_000) is None
+        assert whole_events(run_of(lz4.frame.compress(changed, store_size=False)), 40_000) is None
 
 
 @each_compression

@@ -53,7 +53,7 @@ def test_evt2_equals_the_word_by_word_decoder(tmp_path, block_bytes, seed, n_byt
     ],
 )
 def test_evt21_with_full_masks(tmp_path, monkeypatch, header, legacy):
-    monkeypatch.setattr("evtools.formats.prophesee.evt2._EXPANDED_WORDS", 5_000)
+    monkeypatch.setattr("evtools.formats.prophesee.evt2._EXPANDED_WORDS", 33_000)
     random = np.random.default_rng(0)
     words = random_evt2(random, 1_500)
     masks = random.choice([0, 1, 2**31, 2**32 - 1, 0x5A5A_0F01], len(words)).tolist()

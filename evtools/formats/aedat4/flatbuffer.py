@@ -1,6 +1,5 @@
 """Reading FlatBuffers tables, many at a time."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ class Buffers(NamedTuple):
     sound: Array
 
     @classmethod
-    def of(cls, contents: Sequence[bytes | memoryview]) -> "Buffers":
+    def of(cls, contents: list[bytes]) -> "Buffers":
         edges = np.cumsum([0, *map(len, contents)])
         data = np.frombuffer(b"".join(contents), np.uint8)
         return cls(data, edges[:-1], edges[1:], np.ones(len(contents), bool))

@@ -14,22 +14,22 @@ _SPARE_BYTES = 2**22
 
 
 def usual_bytes(run: Run) -> int:
-    return _USUAL_RATIO * sum(map(len, run.payloads))
+    return _USUAL_RATIO * int((run.stops - run.starts).sum())
 
 
 def inflate(run: Run, compression: str, at_least_one: bool) -> Buffers:
     """As many of the first payloads as there is room for. A damaged one comes out empty."""
     if compression == "none":
-        return Buffers.of(run.payloads)
+        return Buffers(run.data, run.starts, run.stops, np.ones(len(run.starts), bool))
     room = usual_bytes(run) + _SPARE_BYTES
     if compression == "lz4" and run.is_cut:
         # The library gives nothing of a block that is cut.
         from evtools.formats.aedat4.kernels import inflate_lz4
 
-        return Buffers.of([inflate_lz4(run.payloads[0], room)[0]])
+        return Buffers.of([inflate_lz4(run, room)[0]])
     decoder = _Lz4() if compression == "lz4" else _Zstd()
     contents: list[bytes] = []
-    for payload in run.payloads:
+    for payload in run.payloads():
         try:
             content = decoder.first(payload, _USUAL_RATIO * len(payload) + 256)
             # The content opens with its own length.

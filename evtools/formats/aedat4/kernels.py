@@ -15,10 +15,10 @@ from numpy.lib.stride_tricks import as_strided
 from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.core.reader import Surveyed
+from evtools.formats.aedat4 import container
+from evtools.formats.aedat4.container import SLACK_BYTES, Run
 from evtools.formats.aedat4.schema import EVENT, events_head
 
-# Copies go eight bytes at a time, and may run this far past their end.
-_SLACK = 64
 _STORED_BLOCK = 2**31
 _INDEPENDENT, _BLOCK_CHECKSUMS, _CONTENT_SIZE = 0x20, 0x10, 0x08
 # The seven-byte headers of frames with no checksum and no size, which is how DV writes them.
@@ -37,29 +37,38 @@ _USUAL_HEAD = tuple((np.frombuffer(events_head(0), "<i8") - [32, 0, 0, 0]).tolis
 _U = np.uint64
 
 
-def whole_events(payloads: list[memoryview], room: int) -> Surveyed | None:
+follow_packets = njit(cache=True)(container.follow_packets)
+
+
+def whole_events(run: Run, room: int) -> Surveyed | None:
     """The events of ordinary packets that inflate to `room` bytes at most, or else None."""
-    source = np.frombuffer(b"".join([*payloads, bytes(_SLACK)]), np.uint8)
-    edges = np.cumsum([0, *map(len, payloads)])
-    content, events = np.empty(room + _SLACK, np.uint8), Events.empty(room // _RECORD_BYTES)
+    content, events = np.empty(room + SLACK_BYTES, np.uint8), Events.empty(room // _RECORD_BYTES)
     n_events, in_order, x_max, y_max = _packets(
-        source, edges, _PLAIN_HEADERS, content, events.t, events.x, events.y, events.p
+        run.data,
+        run.starts,
+        run.stops,
+        _PLAIN_HEADERS,
+        content,
+        events.t,
+        events.x,
+        events.y,
+        events.p,
     )
     return Surveyed(events[:n_events], in_order, (x_max + 1, y_max + 1)) if n_events > 0 else None
 
 
-def inflate_lz4(payload: bytes | memoryview, room: int) -> tuple[bytes, bool]:
-    """A frame as far as it goes, and whether it is whole and has no checksum to verify."""
-    source = np.frombuffer(b"".join([payload, bytes(_SLACK)]), np.uint8)
-    content = np.empty(room + _SLACK, np.uint8)
-    n_bytes, is_sound = _frame(source, 0, len(payload), _PLAIN_HEADERS, content)
+def inflate_lz4(run: Run, room: int) -> tuple[bytes, bool]:
+    """The first frame as far as it goes, and whether it is whole and has no checksum to verify."""
+    content = np.empty(room + SLACK_BYTES, np.uint8)
+    n_bytes, is_sound = _frame(run.data, run.starts[0], run.stops[0], _PLAIN_HEADERS, content)
     return content[:n_bytes].tobytes(), is_sound
 
 
 @njit(cache=True, nogil=True)
 def _packets(
     source: Array,
-    edges: Array,
+    starts: Array,
+    stops: Array,
     plain_headers: Array,
     content: Array,
     t: Array,
@@ -71,8 +80,8 @@ def _packets(
     halves = content[: len(content) // 8 * 8].view(np.int64)
     n_events = 0
     steps, x_max, y_max = 0, np.uint16(0), np.uint16(0)
-    for number in range(len(edges) - 1):
-        n_bytes, is_sound = _frame(source, edges[number], edges[number + 1], plain_headers, content)
+    for number in range(len(starts)):
+        n_bytes, is_sound = _frame(source, starts[number], stops[number], plain_headers, content)
         count = n_bytes // _RECORD_BYTES - 2
         if not is_sound or not 0 <= count <= len(t) - n_events or n_bytes % _RECORD_BYTES:
             return -1, False, 0, 0
@@ -104,7 +113,7 @@ def _frame(source: Array, at: int, end: int, plain_headers: Array, data: Array) 
         if word == 0:
             return filled, header in plain_headers
         at, stop = at + 4, at + 4 + word % _STORED_BLOCK
-        limit = min(filled + block_bytes, len(data) - _SLACK)
+        limit = min(filled + block_bytes, len(data) - SLACK_BYTES)
         if word >= _STORED_BLOCK:
             n_bytes = min(min(stop, end) - at, limit - filled)
             for offset in range(n_bytes):

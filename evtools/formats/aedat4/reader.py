@@ -4,8 +4,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.parallel import ordered_map
@@ -18,7 +16,7 @@ from evtools.formats.aedat4.header import Stream, read_header
 from evtools.formats.aedat4.inflating import inflate, usual_bytes
 
 _BATCH_BYTES = 2**20
-# From these lengths of file on, the kernel saves more time than it takes to load.
+# From these lengths of file on, the kernels save more time than they take to load.
 _KERNEL_BYTES = 2**28
 _KERNEL_BYTES_BESIDE_NUMBA = 2**23
 
@@ -26,10 +24,9 @@ _KERNEL_BYTES_BESIDE_NUMBA = 2**23
 class _Decoded(NamedTuple):
     """What came of the start of a run, and the `rest` that there was no room for."""
 
-    stream: Stream
     packets: Iterable[Packet | Surveyed]
     damaged: list[int]
-    rest: Run
+    rest: Run | None = None
 
 
 class Aedat4Reader(Reader):
@@ -38,6 +35,7 @@ class Aedat4Reader(Reader):
     def __init__(self, source: Source, hints: Hints) -> None:
         super().__init__(source, hints)
         self._header = read_header(source)
+        self._n_bytes = source.n_bytes
         self._streams = self._header.devices()
         if not self._streams:
             raise InputError("has no stream of events, frames, IMU samples or triggers")
@@ -60,28 +58,26 @@ class Aedat4Reader(Reader):
             return
 
         def decode_batch(batch: Batch) -> tuple[list[_Decoded], list[str]]:
-            runs = batch.runs.items()
-            return [self._decode(wanted[number], run) for number, run in runs], batch.damage
+            return [self._decode(wanted[run.stream_id], run) for run in batch.runs], batch.damage
 
-        batches = self._batches(request, wanted)
+        batches = self._batches(request, list(wanted))
         for parts, damage in ordered_map(decode_batch, batches, request.threads):
-            for part in parts:
-                while True:
-                    for position in part.damaged:
-                        request.damage(f"has a damaged packet at byte {position:,}, left out")
-                    yield from part.packets
-                    if not part.rest.payloads:
-                        break
+            while parts:
+                packets, damaged, rest = parts.pop(0)
+                for position in damaged:
+                    request.damage(f"has a damaged packet at byte {position:,}, which is left out")
+                yield from packets
+                if rest:
                     # What inflates unusually far is decoded here, so never on many threads at once.
-                    part = self._decode(part.stream, part.rest, at_least_one=True)
+                    parts.insert(0, self._decode(wanted[rest.stream_id], rest, at_least_one=True))
             for words in damage:
                 request.damage(words)
 
-    def _batches(self, request: Request, wanted: Iterable[int]) -> Iterator[Batch]:
+    def _batches(self, request: Request, wanted: list[int]) -> Iterator[Batch]:
         source = self.source
         is_damaged = False
         with source.open(request.last) as file:
-            walk = Walk(file, source.is_file, self._header, set(wanted))
+            walk = Walk(file, source.is_file, self._header, wanted, self._is_long)
             for batch in walk.batches(_BATCH_BYTES):
                 request.advance(source.fraction(file))
                 is_damaged |= bool(batch.damage)
@@ -91,25 +87,26 @@ class Aedat4Reader(Reader):
             while not source.is_file and file.read(_BATCH_BYTES):
                 pass
         if source.ended_early and not is_damaged:
-            yield Batch(damage=["is cut short inside its compressed data"])
+            yield Batch([], ["is cut short inside its compressed data"])
 
     def _decode(self, stream: Stream, run: Run, at_least_one: bool = False) -> _Decoded:
-        if stream.kind is Events and not run.is_cut and self._kernel_pays(run.positions[0]):
+        compression = self._header.compression
+        is_usual = stream.kind is Events and compression == "lz4" and not run.is_cut
+        if is_usual and self._is_long(run.positions[0]):
             from evtools.formats.aedat4.kernels import whole_events
 
-            if events := whole_events(run.payloads, usual_bytes(run)):
-                return _Decoded(stream, [events], [], Run())
-        buffers = inflate(run, self._header.compression, at_least_one)
+            if events := whole_events(run, usual_bytes(run)):
+                return _Decoded([events], [])
+        buffers = inflate(run, compression, at_least_one)
         packets = payloads.decode(buffers, stream, run.is_cut)
-        # The walk has already told of a cut.
-        unsound = [] if run.is_cut else np.flatnonzero(~buffers.sound).tolist()
         n_taken = len(buffers.sound)
-        rest = Run(run.positions[n_taken:], run.payloads[n_taken:], run.is_cut)
-        return _Decoded(stream, packets, [run.positions[index] for index in unsound], rest)
+        # The walk has already told of a cut.
+        damaged = [] if run.is_cut else run.positions[:n_taken][~buffers.sound].tolist()
+        return _Decoded(packets, damaged, run.after(n_taken) if n_taken < len(run.starts) else None)
 
-    def _kernel_pays(self, position: int) -> bool:
+    def _is_long(self, position: int) -> bool:
         threshold = _KERNEL_BYTES_BESIDE_NUMBA if "numba" in sys.modules else _KERNEL_BYTES
-        return self._header.compression == "lz4" and (self.source.n_bytes or position) >= threshold
+        return (self._n_bytes or position) >= threshold
 
 
 def _device(streams: dict[type, Stream]) -> Device:

@@ -5,8 +5,8 @@ compiler vectorizes split the pairs into columns. Triggers and clock wraps are r
 nothing in a block that has none.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from numba import njit
 
 from evtools.core.columns import Array
 from evtools.core.events import Events
-from evtools.core.parallel import ordered_map
+from evtools.core.parallel import batches, ordered_map
 from evtools.core.reader import Surveyed
 from evtools.core.samples import Triggers
 from evtools.formats.prophesee.words import from_first_time_high
@@ -31,8 +31,9 @@ _MAX_X = 0x7FF
 _TILE_WORDS = 1024
 _GROUP_WORDS = 32
 # The most words that EVT2.1 is expanded to at once.
-_EXPANDED_WORDS = 2**19
-_MASK_TILE_WORDS = 128
+_EXPANDED_WORDS = 2**18
+# One block is done in less time than it takes to hand it to a thread.
+_RUNS_A_JOB = 3
 
 
 class _Run(NamedTuple):
@@ -44,8 +45,8 @@ class _Run(NamedTuple):
     has_triggers: bool
 
 
-def decode_evt2(blocks: Iterable[Array], threads: int = 1) -> Iterator[Surveyed | Triggers]:
-    return chain.from_iterable(ordered_map(_decode, _runs(blocks), threads))
+def decode_evt2(blocks: Iterable[Array]) -> Iterator[Surveyed | Triggers]:
+    return chain.from_iterable(map(_decode, _runs(blocks, lambda words: words)))
 
 
 def decode_evt21(
@@ -53,17 +54,27 @@ def decode_evt21(
 ) -> Iterator[Surveyed | Triggers]:
     """Rewrites each word and its mask as EVT2 words, and decodes those."""
 
-    def expanded() -> Iterator[Array]:
-        room, n_words = np.empty(_EXPANDED_WORDS, np.uint32), 0
-        for words in blocks:
+    def decode(job: list[_Run]) -> list[Surveyed | Triggers]:
+        return [packet for run in _expanded(job, legacy) for packet in _decode(run)]
+
+    runs = _runs(blocks, lambda words: _without_masks(words, legacy))
+    jobs = batches(runs, lambda run: 1, _RUNS_A_JOB)
+    return chain.from_iterable(ordered_map(decode, jobs, threads))
+
+
+def _expanded(runs: list[_Run], legacy: bool) -> Iterator[_Run]:
+    """Runs of EVT2.1 as runs of EVT2, joined as far as no wrap divides them."""
+    room = np.empty(_EXPANDED_WORDS, np.uint32)
+    for wrapped_us, group in groupby(runs, lambda run: run.wrapped_us):
+        joined = list(group)
+        high, has_triggers, n_words = joined[0].high, any(run.has_triggers for run in joined), 0
+        for words, *_ in joined:
             while len(words):
                 n_read, n_words = _expand(words, legacy, room, n_words)
                 if len(words := words[n_read:]):
-                    yield room[:n_words]
-                    room, n_words = np.empty(_EXPANDED_WORDS, np.uint32), 0
-        yield room[:n_words]
-
-    return decode_evt2(expanded(), threads)
+                    yield _Run(room[:n_words], high, wrapped_us, has_triggers)
+                    high, n_words = _survey(room[:n_words], high)[2], 0
+        yield _Run(room[:n_words], high, wrapped_us, has_triggers)
 
 
 def _decode(run: _Run) -> list[Surveyed | Triggers]:
@@ -75,11 +86,12 @@ def _decode(run: _Run) -> list[Surveyed | Triggers]:
     return [Triggers.from_edges(found.t, found.y & 1, (found.y >> 8 | found.x << 3) & 0x1F), events]
 
 
-def _runs(blocks: Iterable[Array]) -> Iterator[_Run]:
+def _runs(blocks: Iterable[Array], as_evt2: Callable[[Array], Array]) -> Iterator[_Run]:
+    """`as_evt2` gives the part of each word that is laid out as in EVT2."""
     high = wrapped_us = 0
-    for words in from_first_time_high(blocks):
-        has_triggers, top_high, last_high = _survey(words, high)
-        parts = _cut_at_wraps(words, high) if top_high >= _WRAP_FALL else [words]
+    for words in from_first_time_high(blocks, as_evt2):
+        has_triggers, top_high, last_high = _survey(as_evt2(words), high)
+        parts = np.split(words, _wraps(as_evt2(words), high)) if top_high >= _WRAP_FALL else [words]
         for number, part in enumerate(parts):
             # A part after a wrap opens with its own TIME_HIGH.
             wrapped_us += _CLOCK_RANGE_US * (number > 0)
@@ -87,10 +99,10 @@ def _runs(blocks: Iterable[Array]) -> Iterator[_Run]:
         high = last_high
 
 
-def _cut_at_wraps(words: Array, previous_high: int) -> list[Array]:
+def _wraps(words: Array, previous_high: int) -> Array:
     positions = np.flatnonzero(words >> 28 == _TIME_HIGH)
     rises = np.diff(words[positions].astype(np.int64) & _HIGH_MASK, prepend=previous_high)
-    return np.split(words, positions[rises <= -_WRAP_FALL])
+    return positions[rises <= -_WRAP_FALL]
 
 
 def _pick(run: _Run, kinds: tuple[int, int]) -> Surveyed:
@@ -174,6 +186,14 @@ def _scan(
 
 
 @njit(cache=True, nogil=True)
+def _without_masks(words: Array, legacy: bool) -> Array:
+    halves, shift = np.empty(len(words), np.uint32), np.uint64(0 if legacy else 32)
+    for index in range(len(words)):
+        halves[index] = words[index] >> shift
+    return halves
+
+
+@njit(cache=True, nogil=True)
 def _lowest_event(word: Any, mask: Any) -> Any:
     """The EVT2 word for a mask's lowest bit, whose place is its exponent as a float."""
     place = np.float32(np.int32(mask & -mask)).view(np.uint32) >> 23 & 0xFF
@@ -183,34 +203,53 @@ def _lowest_event(word: Any, mask: Any) -> Any:
 
 
 @njit(cache=True, nogil=True)
+def _n_bits(mask: Any) -> Any:
+    pairs = np.uint32(mask - (mask >> 1 & 0x55555555))
+    nibbles = np.uint32((pairs & 0x33333333) + (pairs >> 2 & 0x33333333))
+    return np.uint32(np.uint32(nibbles + (nibbles >> 4) & 0x0F0F0F0F) * np.uint32(0x01010101)) >> 24
+
+
+@njit(cache=True, nogil=True)
 def _expand(words: Array, legacy: bool, expanded: Array, n_filled: int) -> tuple[int, int]:
-    """Fill `expanded` as far as it goes, and return the words read and the words that it holds."""
+    """Fill `expanded` as far as it goes, and return the words read and the words that it holds.
+
+    A loop over each mask's bits would end at random, and so be mispredicted. Instead, each round
+    writes one more event of every word that still has one.
+    """
     word_shift, mask_shift = np.uint64(0 if legacy else 32), np.uint64(32 if legacy else 0)
-    firsts, masks = np.empty(_MASK_TILE_WORDS, np.uint32), np.empty(_MASK_TILE_WORDS, np.uint32)
-    n_words: Any = np.uint64(n_filled)
-    for tile in range(0, len(words), _MASK_TILE_WORDS):
-        length = min(_MASK_TILE_WORDS, len(words) - tile)
-        if np.int64(n_words) + 32 * length > len(expanded):
-            return tile, int(n_words)
-        # Most masks have one bit, and the words of those are rewritten as vectors.
-        unusual = np.uint32(0)
+    bases, masks = np.empty(_TILE_WORDS, np.uint32), np.empty(_TILE_WORDS, np.uint32)
+    counts, places, lowest = np.empty_like(bases), np.empty_like(bases), np.empty_like(bases)
+    n_words = n_filled
+    for tile in range(0, len(words), _TILE_WORDS):
+        length = min(_TILE_WORDS, len(words) - tile)
+        if n_words + 32 * length >= len(expanded):
+            return tile, n_words
         for offset in range(length):
             both = words[np.uint64(tile + offset)]
             word = np.uint32(both >> word_shift)
-            mask = np.uint32(both >> mask_shift) if word >> 28 < 2 else np.uint32(1)
-            firsts[offset], masks[offset] = _lowest_event(word, mask), mask
-            unusual = np.uint32(unusual | mask & mask - 1 | (mask == 0))
-        if not unusual:
-            for offset in range(length):
-                expanded[n_words + np.uint64(offset)] = firsts[offset]
-            n_words += np.uint64(length)
-            continue
+            bases[offset] = word
+            masks[offset] = np.uint32(both >> mask_shift) if word >> 28 < 2 else np.uint32(1)
         for offset in range(length):
-            expanded[n_words] = firsts[offset]
-            n_words += np.uint64(masks[offset] != 0)
-            rest = masks[offset] & masks[offset] - 1
-            while rest:
-                expanded[n_words] = _lowest_event(words[tile + offset] >> word_shift, rest)
-                n_words += np.uint64(1)
-                rest &= rest - 1
-    return len(words), int(n_words)
+            counts[offset] = _n_bits(masks[offset])
+            lowest[offset] = _lowest_event(bases[offset], masks[offset])
+        n_left = np.uint64(0)
+        for offset in range(length):
+            expanded[np.uint64(n_words)] = lowest[offset]
+            places[n_left] = n_words * _TILE_WORDS + offset
+            n_left += np.uint64(counts[offset] > 1)
+            n_words += counts[offset]
+        for offset in range(np.int64(n_left)):
+            place, origin = places[offset] // _TILE_WORDS, places[offset] % _TILE_WORDS
+            bases[offset], masks[offset], places[offset] = bases[origin], masks[origin], place
+        step = 0
+        while n_left:
+            length, n_left, step = int(np.int64(n_left)), np.uint64(0), step + 1
+            for offset in range(length):
+                masks[offset] &= masks[offset] - 1
+                lowest[offset] = _lowest_event(bases[offset], masks[offset])
+            for offset in range(length):
+                mask, place = masks[offset], places[offset]
+                expanded[np.uint64(place + step)] = lowest[offset]
+                bases[n_left], masks[n_left], places[n_left] = bases[offset], mask, place
+                n_left += np.uint64(mask & mask - 1 != 0)
+    return len(words), n_words

@@ -14,7 +14,7 @@ from evtools.core.limits import FOREVER_US, Size
 from evtools.core.reader import Device, Hints, Packet, Request
 from evtools.core.samples import Triggers
 from evtools.core.source import Source
-from evtools.formats.hdf5.attributes import check_heaps, plain_attributes
+from evtools.formats.hdf5.attributes import text_attributes
 from evtools.formats.hdf5.base import Hdf5Reader, parsing, text_of
 from evtools.formats.hdf5.chunks import ChunkReader
 from evtools.formats.prophesee import ecf
@@ -31,8 +31,7 @@ class PropheseeHdf5Reader(Hdf5Reader):
     def __init__(self, source: Source, hints: Hints, file: h5py.File) -> None:
         super().__init__(source, hints, file)
         with parsing():
-            check_heaps(source, file)
-            metadata = plain_attributes(file)
+            metadata = text_attributes(file)
             self.devices = [Device(_stated_size(metadata), (), metadata)]
             self._events = _table(file, _EVENTS, ("t", "x", "y", "p"))
             settings = self._events.id.get_create_plist()
@@ -76,7 +75,7 @@ class PropheseeHdf5Reader(Hdf5Reader):
         try:
             with parsing():
                 index = _table(self._file, _INDEX, ("id", "ts"))
-                offset_us = int(plain_attributes(index)["offset"])
+                offset_us = int(text_attributes(index)["offset"])
                 # The first entry is a placeholder.
                 after = bisect_left(index, t_us + offset_us, 1, key=lambda entry: int(entry["ts"]))
                 row, indexed_us = int(index[after - 1]["id"]), int(index[after - 1]["ts"])

@@ -1,6 +1,6 @@
 """What the EVT2 and EVT3 decoders share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from evtools.core.columns import Array
 TIME_HIGH, TRIGGER = 0x8, 0xA
 
 
-def from_first_time_high(blocks: Iterable[Array]) -> Iterator[Array]:
+def from_first_time_high(
+    blocks: Iterable[Array], with_kind: Callable[[Array], Array] = lambda words: words
+) -> Iterator[Array]:
     """The blocks without the words before the first TIME_HIGH, which have no time."""
     remaining = iter(blocks)
     for words in remaining:
-        highs = np.flatnonzero(_kinds(words) == TIME_HIGH)
+        highs = np.flatnonzero(_kinds(with_kind(words)) == TIME_HIGH)
         if len(highs):
             yield words[highs[0] :]
             break
