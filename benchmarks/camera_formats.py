@@ -10,11 +10,12 @@ import dv_processing as dv
 import eventcv
 import faery
 import lz4.frame
+import numba  # noqa: F401 (loading it is no part of a rate, for evtools as for evutils)
 import numpy as np
 from evutils.io import EventReader, EventWriter
 from evutils.io.stream import EventStreamer
 from expelliarmus import Wizard
-from streams import check_events
+from streams import Stream, check_events
 from timing import Process, print_ratio, race
 
 import evtools
@@ -51,6 +52,11 @@ def _count(make_chunks, *arguments, **options):
     return sum(map(len, make_chunks(*arguments, **options)))
 
 
+def _sums(path):
+    sums = ([c.sum(dtype=np.int64) for c in events.columns().values()] for events in _chunks(path))
+    return np.sum(list(sums), axis=0).tolist()
+
+
 def _check(stream, path, n_events):
     check_events(stream, ((e.t, e.x, e.y, e.p) for e in _chunks(path)), n_events)
 
@@ -61,8 +67,14 @@ def _check_by_faery(stream, path, n_events):
 
 
 def _reading(data):
+    person = data.recordings / "aedat4/person_320x240.aedat4"
     for stream, what, n_events in (
         (data.street, "340 events a packet, among frames", data.n_events // 30),
+        (
+            Stream("person 320x240", person, (320, 240), data.work),
+            "1,900 events a packet",
+            data.n_events // 15,
+        ),
         (data.davis, "9,000 events a packet", data.n_events // 10),
     ):
         path, n_events = _repeat_packets(stream, n_events)
@@ -76,6 +88,7 @@ def _reading(data):
             "aedat": partial(_count, aedat.Decoder, path),
             "dv-processing": partial(_count, _dv_batches, path),
         }
+        assert contenders["faery"]() == contenders["dv-processing"]() == n_events
         best = race(contenders, 1)
         best = race({name: contenders[name] for name in _finalists(best)}, 5)
         print_ratio(f"read AEDAT 4, {stream.name}, {what}", best, 2, n_events)
@@ -182,10 +195,11 @@ def _writing(data, name):
             path, version=version, zero_t0=False
         ),
     }
-    # Nothing but evutils opens its AEDAT 4, and only evutils its EVT3 after 16.8 s.
+    # evutils is no peer for AEDAT 4, since dv-processing and faery refuse its files.
     if name == "aedat4":
         store = dv.EventStore()
-        for batch in _dv_batches(_evtools_file(data, writers["evtools"])):
+        writers["evtools"](data.work / "events.aedat4")
+        for batch in _dv_batches(data.work / "events.aedat4"):
             store.add(batch)
         writers["dv-processing"] = partial(_dv_write, size=size, store=store)
     else:
@@ -202,17 +216,14 @@ def _writing(data, name):
             paths[peer].unlink(missing_ok=True)
         return race({peer: partial(writers[peer], paths[peer]) for peer in peers}, 1)
 
-    finalists = _finalists(race_anew(writers))[:2]
+    # These two compile on first use.
+    race_anew(writers.keys() & {"evtools", "evutils"})
+    finalists = _finalists(race_anew(writers))
     rounds = [race_anew(finalists) for _ in range(5)]
-    _check_by_faery(stream, paths["evtools"], n_events)
-    _check(stream, paths[finalists[1]], n_events)
     best = {peer: min(each[peer] for each in rounds) for peer in finalists}
+    _check_by_faery(stream, paths["evtools"], n_events)
+    assert _sums(paths[_finalists(best)[1]]) == _sums(paths["evtools"])
     print_ratio(f"write {TARGETS[name].title} from memory, {stream.name}", best, 2, n_events)
-
-
-def _evtools_file(data, write):
-    write(path := data.work / "events.aedat4")
-    return path
 
 
 def _converting(data, name):
@@ -224,10 +235,11 @@ def _converting(data, name):
     if name != "aedat4":
         script = sys.executable, "-c", _EVUTILS_CONVERT, source, theirs, *stream.size, name
         contenders["evutils"] = partial(Process, *script, output=theirs)
-    if name != "evt3":
+    # eventcv's command writes RAW only as EVT2, and DAT slower than evutils.
+    if name in ("evt2", "aedat4"):
         contenders["eventcv"] = partial(
             Process, "eventcv", "convert", source, theirs, output=theirs
         )
     best = race(contenders, 1 if name == "aedat4" else 2)
-    assert _count(_chunks, ours) == _count(_chunks, theirs) == n_events
+    assert _sums(ours) == _sums(theirs) == _sums(source)
     print_ratio(f"`convert` {n_events // 10**6} million events to {TARGETS[name].title}", best, 2)

@@ -33,8 +33,8 @@ each_compression = pytest.mark.parametrize("compression", [0, 1, 3])
 
 @pytest.fixture(params=["library", "kernel"])
 def decoder(request, monkeypatch):
-    if request.param == "kernel":
-        monkeypatch.setattr("evtools.formats.aedat4.reader._KERNEL_BYTES_BESIDE_NUMBA", 0)
+    threshold = 0 if request.param == "kernel" else 2**60
+    monkeypatch.setattr("evtools.formats.aedat4.reader._KERNEL_BYTES_BESIDE_NUMBA", threshold)
 
 
 @pytest.fixture(params=["file", "pipe", "gzip"])
@@ -299,7 +299,7 @@ def test_damage_gives_one_outcome_by_either_decoder(tmp_path, monkeypatch, compr
         data[random.choice(positions, 2) + random.integers(60, size=2)] = random.integers(256)
         data[: len(data) if trial % 4 else random.integers(len(data))].tofile(tmp_path / "b")
         outcomes = []
-        for threshold in 0, 2**30:
+        for threshold in 0, 2**60:
             monkeypatch.setattr(
                 "evtools.formats.aedat4.reader._KERNEL_BYTES_BESIDE_NUMBA", threshold
             )

@@ -16,7 +16,7 @@ from evtools.formats.aedat4.header import Stream, read_header
 from evtools.formats.aedat4.inflating import inflate, usual_bytes
 
 _BATCH_BYTES = 2**20
-# From these lengths of file on, the kernels save more time than they take to load.
+# From this many bytes on, the kernels save more time than they take to load.
 _KERNEL_BYTES = 2**28
 _KERNEL_BYTES_BESIDE_NUMBA = 2**23
 
@@ -31,11 +31,14 @@ class _Decoded(NamedTuple):
 
 class Aedat4Reader(Reader):
     format = "aedat4"
+    # A process that reads many short files repays the kernels as one long file does.
+    _n_opened_bytes = 0
 
     def __init__(self, source: Source, hints: Hints) -> None:
         super().__init__(source, hints)
         self._header = read_header(source)
-        self._n_bytes = source.n_bytes
+        self._n_bytes, self._n_earlier_bytes = source.n_bytes, Aedat4Reader._n_opened_bytes
+        Aedat4Reader._n_opened_bytes += self._n_bytes or 0
         self._streams = self._header.devices()
         if not self._streams:
             raise InputError("has no stream of events, frames, IMU samples or triggers")
@@ -62,14 +65,14 @@ class Aedat4Reader(Reader):
 
         batches = self._batches(request, list(wanted))
         for parts, damage in ordered_map(decode_batch, batches, request.threads):
-            while parts:
-                packets, damaged, rest = parts.pop(0)
-                for position in damaged:
-                    request.damage(f"has a damaged packet at byte {position:,}, which is left out")
+            _report(sorted(position for part in parts for position in part.damaged), request)
+            for packets, _, rest in parts:
                 yield from packets
-                if rest:
+                while rest:
                     # What inflates unusually far is decoded here, so never on many threads at once.
-                    parts.insert(0, self._decode(wanted[rest.stream_id], rest, at_least_one=True))
+                    packets, damaged, rest = self._decode(wanted[rest.stream_id], rest, alone=True)
+                    _report(damaged, request)
+                    yield from packets
             for words in damage:
                 request.damage(words)
 
@@ -89,7 +92,7 @@ class Aedat4Reader(Reader):
         if source.ended_early and not is_damaged:
             yield Batch([], ["is cut short inside its compressed data"])
 
-    def _decode(self, stream: Stream, run: Run, at_least_one: bool = False) -> _Decoded:
+    def _decode(self, stream: Stream, run: Run, alone: bool = False) -> _Decoded:
         compression = self._header.compression
         is_usual = stream.kind is Events and compression == "lz4" and not run.is_cut
         if is_usual and self._is_long(run.positions[0]):
@@ -97,7 +100,7 @@ class Aedat4Reader(Reader):
 
             if events := whole_events(run, usual_bytes(run)):
                 return _Decoded([events], [])
-        buffers = inflate(run, compression, at_least_one)
+        buffers = inflate(run, compression, at_least_one=alone)
         packets = payloads.decode(buffers, stream, run.is_cut)
         n_taken = len(buffers.sound)
         # The walk has already told of a cut.
@@ -106,7 +109,12 @@ class Aedat4Reader(Reader):
 
     def _is_long(self, position: int) -> bool:
         threshold = _KERNEL_BYTES_BESIDE_NUMBA if "numba" in sys.modules else _KERNEL_BYTES
-        return (self._n_bytes or position) >= threshold
+        return self._n_earlier_bytes + (self._n_bytes or position) >= threshold
+
+
+def _report(damaged: list[int], request: Request) -> None:
+    for position in damaged:
+        request.damage(f"has a damaged packet at byte {position:,}, which is left out")
 
 
 def _device(streams: dict[type, Stream]) -> Device:
