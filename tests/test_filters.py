@@ -195,6 +195,25 @@ def test_events_that_were_not_read_are_not_counted(run, tmp_path):
     assert f"Read {len(kept):,} events, not counting those before --start or after --end" in said
 
 
+@pytest.mark.parametrize("n_bytes", [64, 2**19])
+def test_each_block_is_judged_by_the_counts_up_to_its_end(
+    tmp_path, monkeypatch, block_bytes, n_bytes
+):
+    monkeypatch.setattr("evtools.tasks.filter_chain.HOT_BLOCK_EVENTS", 1_000)
+    block_bytes(n_bytes)
+    events = random_events(n=3_500)
+    # One pixel is hot from the start. The other fires once in the first block, and then runs hot.
+    events.x[::20], events.y[::20] = 5, 7
+    late = [1, *range(2_001, 3_500, 20)]
+    events.x[late], events.y[late] = 30, 30
+    is_late = (events.x == 30) & (events.y == 30) & (np.arange(3_500) >= 2_000)
+    expected = without(events[~is_late], 5, 7)
+    filters = Filters(hot_pixels=True)
+    done = evtools.filter(write_evt3(tmp_path / "in", events), tmp_path / "out.h5", filters)
+    assert read(tmp_path / "out.h5") == expected == filter_events(events, SIZE, filters)
+    assert done.reports[0].hot_pixels == {None: [(5, 7), (30, 30)]}
+
+
 def test_hot_pixels_can_be_learned_from_the_start_alone(tmp_path, events):
     noisy = with_hot(with_hot(events, 1, 1, stop=90_000), 30, 30, start=200_000)
     source = write_evt3(tmp_path / "in.raw", noisy)

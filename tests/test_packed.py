@@ -29,6 +29,7 @@ def with_plain_h5py(path):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.filterwarnings("ignore:.*states no sensor size")
 def test_packing_loses_nothing(tmp_path, events, name):
     source = WRITERS[name](tmp_path / "in", events)
     evtools.pack(source, tmp_path / "a.h5")

@@ -129,7 +129,7 @@ def test_a_terminal_gets_no_binary_data_and_gives_no_recording(run, raw):
 
 
 @pytest.mark.parametrize(
-    "job", ["voxelize - -o a.h5", "filter - --background 1ms -o a.h5", "info -"]
+    "job", ["voxelize - -o a.h5", "filter - --hot-pixels --background 1ms -o a.h5", "info -"]
 )
 def test_one_pass_keeps_no_copy_of_the_pipe(run, monkeypatch, job):
     data = run("convert", write_npz(Path("a"), random_events(n=400_000)), "-o", "-").stdout_bytes

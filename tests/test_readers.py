@@ -175,10 +175,13 @@ def test_a_clock_that_stands_still_does_not_fill_memory(tmp_path, block_bytes, m
 @formats_but(NEED_THEIR_END)
 def test_a_cut_file_gives_its_whole_events_and_says_so(tmp_path, events, name):
     path = WRITERS[name](tmp_path / "in", events)
-    path.write_bytes(path.read_bytes()[: -(path.stat().st_size // 400 * 40 + 1)])
+    data = path.read_bytes()
+    # Two cuts, since one that falls between two events cannot be seen.
     with pytest.warns(Note, match=r"cut short.*whole events end at 0\.3"):
-        found = read(path)
-    assert found == events[: len(found)] and len(found) >= 1_500
+        for length in len(data) * 9 // 10, len(data) * 9 // 10 + 1:
+            path.write_bytes(data[:length])
+            found = read(path)
+            assert found == events[: len(found)] and len(found) >= 1_500
 
 
 @pytest.mark.parametrize("name", sorted(NEED_THEIR_END))

@@ -27,7 +27,7 @@ _MAX_LISTED_PIXELS = 100
     "--hot-learn",
     "hot_learn_us",
     type=options.DURATION,
-    help="Find hot pixels in this much of the start, as a live pipe needs.  [default: all]",
+    help="Judge hot pixels once, by this much of the start.  [default: as the events come]",
 )
 @click.option(
     "--background",

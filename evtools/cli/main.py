@@ -80,6 +80,8 @@ def run() -> None:
             signal.signal(ending, lambda number, frame: sys.exit(128 + number))
     # Importing numba makes many objects and no garbage; collecting then, or at exit, is wasted.
     gc.set_threshold(200_000)
+    # Nothing here multiplies matrices, and OpenBLAS's idle threads spin while a job starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Workers need the interpreter for a moment between chunks, and would wait 5 ms for it.
     sys.setswitchinterval(0.0001)
     try:

@@ -9,6 +9,8 @@ Size = tuple[int, int]
 """(width, height) in pixels."""
 
 MAX_SIDE = 16_384
+# Of a job that keeps a number for each pixel. An 8K picture has fewer.
+MAX_PIXELS = 2**25
 MAX_BINS = 4_096
 MAX_CELLS = 2**28
 MAX_WINDOWS = 1_000_000
@@ -34,6 +36,16 @@ def check_size(size: Size) -> Size:
         check_positive("the sensor's width", size[0], MAX_SIDE),
         check_positive("the sensor's height", size[1], MAX_SIDE),
     )
+
+
+def check_pixels(size: Size) -> Size:
+    width, height = check_size(size)
+    if width * height > MAX_PIXELS:
+        raise LimitError(
+            f"a {width}x{height} sensor is past the limit of {MAX_PIXELS:,} pixels. Give its true "
+            "size with --size, and --drop-outside if some events are damaged"
+        )
+    return width, height
 
 
 def fits(extent: Size, size: Size) -> bool:

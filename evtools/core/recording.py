@@ -72,6 +72,8 @@ class Recording:
     keeps_stream: bool = False
     faults: Faults | None = None
     """If given, passes over events report here, and not in notes."""
+    watch: Callable[[Events], None] | None = None
+    """If given, it is shown each chunk before that is cut to the time range."""
     _extents: dict[Band | None, Size] = field(default_factory=dict, repr=False, compare=False)
 
     def __enter__(self) -> Self:
@@ -120,8 +122,7 @@ class Recording:
 
     @property
     def inputs(self) -> list[Path]:
-        """What an output must not replace."""
-        return [] if self.is_stream else [self.path]
+        return self.reader.source.files
 
     @property
     def extent(self) -> Size:
@@ -158,6 +159,8 @@ class Recording:
 
     def between(self, start_us: int | None = None, end_us: int | None = None) -> Self:
         """A view of a time range. Packed files seek to it; others are read from their start."""
+        if start_us is None and end_us is None:
+            return self
         start = self.start_us if start_us is None else max(self.start_us, _whole_us(start_us))
         end = self.end_us if end_us is None else min(self.end_us, _whole_us(end_us))
         return replace(self, start_us=min(start, FOREVER_US), end_us=max(end, -FOREVER_US))
@@ -304,7 +307,10 @@ class Recording:
                     if type(packet) not in kinds:
                         continue
                     _check_times(packet)
-                    last_us = int(packet.t[-1]) if isinstance(packet, Events) else last_us
+                    if isinstance(packet, Events):
+                        last_us = int(packet.t[-1])
+                        if self.watch:
+                            self.watch(packet)
                     kept, past_end = self._clip(packet)
                     if any_outside and isinstance(kept, Events):
                         inside = self._on_sensor(kept)
@@ -335,7 +341,7 @@ class Recording:
             return replace(
                 request, kinds=(*kinds, Events), band=band or next(iter(self.bands), None)
             )
-        if self.max_disorder_us is not None:
+        if self.max_disorder_us is not None or not self.is_clipped:
             return request
         return replace(request, start_us=self.start_us, end_us=self.end_us)
 
@@ -391,8 +397,9 @@ def _whole_us(time: float) -> int:
 
 
 def _check_times(packet: Packet) -> None:
-    t = np.atleast_1d(packet.t)
-    if len(t):
+    if isinstance(packet, Frame):
+        check_time_range(packet.t, packet.t)
+    elif len(t := packet.t):
         check_time_range(*((t[0], t[-1]) if isinstance(packet, Events) else (t.min(), t.max())))
 
 

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import IO, Any, BinaryIO
@@ -12,6 +13,7 @@ from typing import IO, Any, BinaryIO
 from evtools.core.errors import InputError
 
 _COPY_BYTES = 2**20
+_LEAST_HEAD_BYTES = 2**12
 
 
 class Source:
@@ -26,11 +28,18 @@ class Source:
         self.path = path
         self.name = path.name
         """The recording's own file name, without that of any wrapper."""
+        # How much was asked for, and what came.
+        self._head = 0, b""
 
-    @property
+    @cached_property
     def n_bytes(self) -> int | None:
         """The stored length, which a stream does not tell."""
         return self.path.stat().st_size
+
+    @property
+    def files(self) -> list[Path]:
+        """What an output must not replace."""
+        return [] if self.n_bytes is None else [self.path]
 
     def open(self, last: bool = False) -> BinaryIO:
         """The bytes from the start, to read in order. `last` promises that no pass follows."""
@@ -40,8 +49,11 @@ class Source:
         return self.open()
 
     def head(self, n_bytes: int) -> bytes:
-        with self.open() as file:
-            return file.read(n_bytes)
+        if n_bytes > self._head[0]:
+            length = max(n_bytes, _LEAST_HEAD_BYTES)
+            with self.open() as file:
+                self._head = length, file.read(length)
+        return self._head[1][:n_bytes]
 
     def fraction(self, file: BinaryIO) -> float:
         """How much of the source one of its open files has read, or 0 if that is unknown."""
@@ -54,6 +66,18 @@ class Source:
 
     def close(self) -> None:
         pass
+
+
+class Folder(Source):
+    """A recording that is stored as the files of a folder."""
+
+    @cached_property
+    def n_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in self.path.iterdir() if path.is_file()]
 
 
 def widen_pipe(file: IO[bytes]) -> None:
@@ -78,7 +102,7 @@ class Stream(Source):
         self._n_copied = self._n_taken = 0
         self._n_keepers = 0
 
-    @property
+    @cached_property
     def n_bytes(self) -> None:
         return None
 

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
@@ -33,7 +34,7 @@ class _Compressed(Source):
         self._copy: Stream | None = None
         self.name = PurePosixPath(outer.name).stem
 
-    @property
+    @cached_property
     def n_bytes(self) -> int | None:
         return self._outer.n_bytes
 

@@ -4,7 +4,6 @@ import codecs
 import os
 import pkgutil
 import re
-import stat
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 from evtools.core.errors import InputError, SettingsError
 from evtools.core.reader import Hints, Reader
-from evtools.core.source import Source, Stream
+from evtools.core.source import Folder, Source, Stream
 from evtools.formats.prophesee.header import read_header
 
 STANDARD_INPUT = Path("<stdin>")
@@ -28,15 +27,25 @@ class Format(NamedTuple):
     recognizes: Recognizer
     reader: str
 
+    def open(self, source: Source, hints: Hints) -> Reader:
+        reader: Reader = pkgutil.resolve_name(f"evtools.formats.{self.reader}")(source, hints)
+        return reader
+
 
 def _opens_with(pattern: bytes) -> Recognizer:
-    return lambda source, head: bool(re.match(pattern, head))
+    match = re.compile(pattern).match
+    return lambda source, head: bool(match(head))
 
 
 def _is_text(source: Source, head: bytes) -> bool:
     return bool(re.fullmatch(rb"[^\x00-\x08\x0e-\x1f]+\x00*", head))
 
 
+_ROS = Format(
+    "ROS bag",
+    _opens_with(rb"#ROSBAG V|\x89MCAP0\r\n|SQLite format 3\0|rosbag2_bagfile_information:"),
+    "ros.reader:RosReader",
+)
 FORMATS = (
     Format(
         "Prophesee DAT",
@@ -55,11 +64,7 @@ FORMATS = (
         "Event Stream", _opens_with(rb"Event Stream[\0-\x08]"), "event_stream:EventStreamReader"
     ),
     Format("HDF5", _opens_with(rb"\x89HDF\r\n\x1a\n"), "hdf5.opening:open_hdf5"),
-    Format(
-        "ROS bag",
-        _opens_with(rb"#ROSBAG V|\x89MCAP0\r\n|SQLite format 3\0|rosbag2_bagfile_information:"),
-        "ros.reader:RosReader",
-    ),
+    _ROS,
     Format("NPY", _opens_with(rb"\x93NUMPY"), "arrays.npy:NpyReader"),
     Format("NPZ", _opens_with(_ZIP), "arrays.npy:NpzReader"),
     Format("Parquet", _opens_with(rb"PAR1"), "arrays.parquet:ParquetReader"),
@@ -81,6 +86,8 @@ _WRAPPERS = {
 def open_reader(path: str | os.PathLike[str], hints: Hints) -> Reader:
     source = _source(path)
     try:
+        if isinstance(source, Folder):
+            return _ROS.open(source, hints)
         head = source.head(_HEAD_BYTES)
         for magic, wrapper in _WRAPPERS.items():
             if re.match(magic, head):
@@ -94,10 +101,7 @@ def open_reader(path: str | os.PathLike[str], hints: Hints) -> Reader:
             raise InputError("is UTF-16 text. Save it as UTF-8, which spreadsheets call CSV UTF-8")
         for known in FORMATS:
             if known.recognizes(source, head):
-                reader: Reader = pkgutil.resolve_name(f"evtools.formats.{known.reader}")(
-                    source, hints
-                )
-                return reader
+                return known.open(source, hints)
         titles = ", ".join(known.title for known in FORMATS)
         raise InputError(
             f"is not a recording that evtools reads ({titles}); it opens with {head[:14]!r}"
@@ -113,14 +117,21 @@ def _source(name: str | os.PathLike[str]) -> Source:
             raise SettingsError("is a terminal. Pipe a recording into it, or name a file")
         return Stream(STANDARD_INPUT, sys.stdin.buffer)
     path = Path(name)
+    if path.is_file():
+        return Source(path)
     if not path.exists():
         raise InputError("no such file. Check the path")
     if path.is_dir():
-        # A ROS 2 bag is a folder, which this file describes.
-        if not (path / "metadata.yaml").is_file():
-            raise InputError("is a folder. Name a recording file")
-        return Source(path / "metadata.yaml")
-    if stat.S_ISREG(path.stat().st_mode):
-        return Source(path)
+        return _recording_in(path)
     pipe = path.open("rb")
     return Stream(path, pipe, pipe.close)
+
+
+def _recording_in(folder: Path) -> Source:
+    if (folder / "events.txt").is_file():
+        return Source(folder / "events.txt")
+    # A ROS 2 recorder numbers its files, and describes them only if it ends well.
+    parts = (re.fullmatch(r"(.+)_\d+\.(db3|mcap)(\.zstd)?", path.name) for path in folder.iterdir())
+    if (folder / "metadata.yaml").is_file() or len({part[1] for part in parts if part}) == 1:
+        return Folder(folder)
+    raise InputError("is a folder. Name a recording file")

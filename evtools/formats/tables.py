@@ -110,7 +110,7 @@ def stated_size(facts: Mapping[str, object]) -> Size | None:
 
 def stated_unit(facts: Mapping[str, object]) -> str | None:
     for key in "time_unit", "unit", "units":
-        if key in facts and (unit := unit_in(str(np.asarray(facts[key]).astype(str).item()))):
+        if key in facts and (unit := unit_in(" ".join(np.asarray(facts[key]).astype(str).flat))):
             return unit
     if "timestamp_scale_ms" in facts:
         scale = float(np.asarray(facts["timestamp_scale_ms"]).item())

@@ -37,7 +37,7 @@ class Filters:
 
     hot_pixels: True to find them, or a boolean (height, width) mask of known ones.
     hot_ratio: how many times its neighbours' count makes a pixel hot; 5 unless given.
-    hot_learn_us: judge by this much of the start, and not by the whole recording.
+    hot_learn_us: judge once, by this much of the start, and not anew as the events come.
     refractory_from: whether the period counts from a pixel's last kept event, or from any.
     polarity: the one to keep, "on" or "off".
     rectify: a (height, width, 2) map of each pixel's new x and y, or the path of one.

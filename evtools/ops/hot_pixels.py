@@ -6,7 +6,7 @@ from numba import njit
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events
-from evtools.core.limits import Size, check_size
+from evtools.core.limits import Size, check_pixels
 from evtools.ops.checks import kernel_columns, plain_columns
 from evtools.ops.selecting import rows_of
 
@@ -22,7 +22,7 @@ class PixelCounter:
     """Adds up chunks of events in `counts`, which is (height, width)."""
 
     def __init__(self, size: Size) -> None:
-        self.counts: Array = np.zeros(check_size(size)[::-1], np.int64)
+        self.counts: Array = np.zeros(check_pixels(size)[::-1], np.int64)
 
     def add(self, events: Events) -> None:
         _visit(events, self.counts, None)

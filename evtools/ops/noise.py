@@ -9,7 +9,7 @@ from numba import njit
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events
-from evtools.core.limits import Size, check_time_range
+from evtools.core.limits import Size, check_pixels, check_time_range
 from evtools.ops.checks import kernel_columns, plain_columns
 from evtools.ops.selecting import room_for_rows
 
@@ -32,7 +32,7 @@ class NoiseFilter:
 
     def __init__(self, rule: int, size: Size, duration_us: int) -> None:
         self._rule = rule
-        self._size = size
+        self._size = check_pixels(size)
         self._duration_us = duration_us
         # A margin takes the support that would cross the border.
         shape = size[1] + 2, size[0] + 2

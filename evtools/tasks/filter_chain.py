@@ -1,12 +1,12 @@
 """Running `Filters` over the chunks, frames and boxes of one camera."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from os import PathLike
-from typing import cast
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from evtools.ops.hot_pixels import DEFAULT_RATIO, PixelCounter, find_hot_pixels,
 from evtools.ops.rectify import Rectify
 from evtools.ops.selecting import rows_of, taken
 
+HOT_BLOCK_EVENTS = 2**22
+
+Item = TypeVar("Item")
 Test = Callable[[Events], Array]
 """Gives the rows of the events to keep."""
 
@@ -48,8 +51,9 @@ class FilterReport:
 class FilterChain:
     """Filters one camera's events, a chunk at a time and in time order.
 
-    To find hot pixels, give the chunks to `learn` first. Each band, named by the events' `band`
-    column or else by the argument, has its own state. Results may share columns with the input.
+    Hot pixels are judged by the events given to `learn`, which `stream` calls itself. Each band,
+    named by the events' `band` column or else by the argument, has its own state. Results may
+    share columns with the input.
     `size` is the sensor's (width, height) after the filters.
     """
 
@@ -85,6 +89,29 @@ class FilterChain:
         """Count these events towards finding the hot pixels."""
         for key, _, part in _by_band(events, band):
             self._counters[key].add(part)
+            self._tests.get("hot pixels", {}).pop(key, None)
+
+    def stream(self, packets: Iterable[Item], band: int | None = None) -> Iterator[Item | Events]:
+        """Filter chunks in one pass; anything else among them is passed on as it is.
+
+        To find hot pixels, each block of events is held until it has been counted.
+        """
+        learns = self._filters.hot_pixels is True
+        held: deque[Events] = deque()
+        room = HOT_BLOCK_EVENTS
+        for packet in packets:
+            if not isinstance(packet, Events) or not learns:
+                yield self(packet, band) if isinstance(packet, Events) else packet
+                continue
+            rest: Events = packet
+            while len(rest):
+                held.append(rest[:room])
+                self.learn(held[-1], band)
+                rest, room = rest[room:], room - len(held[-1])
+                if not room:
+                    room = HOT_BLOCK_EVENTS
+                    yield from (self(held.popleft(), band) for _ in range(len(held)))
+        yield from (self(events, band) for events in held)
 
     def __call__(self, events: Events, band: int | None = None) -> Events:
         # The noise filters check events as they go.
@@ -155,20 +182,23 @@ class FilterChain:
             raise SettingsError("to find hot pixels, give the events to `learn` first")
         counts = self._counters[band].counts
         mask = find_hot_pixels(counts, self._filters.hot_ratio or DEFAULT_RATIO)
-        pixels = np.flatnonzero(mask)
-        y, x = np.divmod(pixels[np.argsort(-counts.take(pixels), kind="stable")], mask.shape[1])
-        self.report.hot_pixels[band] = list(zip(x.tolist(), y.tolist(), strict=True))
+        y, x = np.divmod(np.flatnonzero(mask), mask.shape[1])
+        found = {*self.report.hot_pixels.get(band, ()), *zip(x.tolist(), y.tolist(), strict=True)}
+        self.report.hot_pixels[band] = sorted(found, key=lambda xy: (-counts[xy[::-1]], xy[::-1]))
         return mask
 
 
 def filter_events(events: Events, size: Size, filters: Filters) -> Events:
     """Filter events that are all in memory. For many small samples, reuse a `FilterChain`."""
     chain = FilterChain(filters, size)
-    if filters.hot_pixels is True:
-        early = events
-        if filters.hot_learn_us and len(events):
-            early = events[events.t < events.t.min() + filters.hot_learn_us]
-        chain.learn(early)
+    if not len(events):
+        return events
+    if filters.hot_learn_us:
+        chain.learn(events[events.t < events.t.min() + filters.hot_learn_us])
+    elif filters.hot_pixels is True and events.band is None and len(events) > HOT_BLOCK_EVENTS:
+        return Events.concatenate(list(chain.stream([events])))
+    elif filters.hot_pixels is True:
+        chain.learn(events)
     return chain(events)
 
 

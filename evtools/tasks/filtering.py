@@ -1,7 +1,7 @@
 """`filter`: a recording through `Filters`, into any format."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -56,7 +56,7 @@ def filter(
     map_files = [Path(filters.rectify)] if isinstance(filters.rectify, str | PathLike) else []
     targets = rectify_map(filters)
     with open_devices([source], selection) as opened:
-        recordings = [_Counting.of(recording) for recording in opened]
+        recordings = [replace(each, watch=_Skipped(each.start_us)) for each in opened]
         n_written = len(recordings) if target.devices else 1
         if targets is not None and n_written > 1:
             raise InputError(
@@ -83,26 +83,15 @@ def filter(
 
 @dataclass
 class _Skipped:
+    """Counts the events that a reader gives from before the time range."""
+
+    start_us: int
     n_events: int = 0
     first_us: int | None = None
 
-
-@dataclass(frozen=True)
-class _Counting(Recording):
-    """Counts the events that its reader gives from before the time range."""
-
-    skipped: _Skipped = field(default_factory=_Skipped)
-
-    @classmethod
-    def of(cls, recording: Recording) -> "_Counting":
-        return cls(**{each.name: getattr(recording, each.name) for each in fields(recording)})
-
-    def _clip(self, packet: Packet) -> tuple[Packet | None, bool]:
-        if isinstance(packet, Events):
-            self.skipped.n_events += int(packet.t.searchsorted(self.start_us))
-            if self.skipped.first_us is None:
-                self.skipped.first_us = int(packet.t[0])
-        return super()._clip(packet)
+    def __call__(self, events: Events) -> None:
+        self.n_events += int(events.t.searchsorted(self.start_us))
+        self.first_us = int(events.t[0]) if self.first_us is None else self.first_us
 
 
 class _Job:
@@ -114,7 +103,7 @@ class _Job:
         self._target = target
         self._progress = progress
         self._n_devices = n_devices
-        self._learning_share = _LEARNING_SHARE * (filters.hot_pixels is True)
+        self._learning_share = 0.0
         self.reports: list[FilterReport] = []
 
     def progress_of_writing(self, fraction: float, n_events: int) -> None:
@@ -124,15 +113,21 @@ class _Job:
         size = self._size(recording, track)
         with reading(recording.path):
             chain = FilterChain(self._filters, size or (MAX_SIDE, MAX_SIDE))
-        if self._filters.hot_pixels is True:
+        if self._learns_first(recording):
+            self._learning_share = _LEARNING_SHARE
             self._learn(recording, chain)
         self.reports.append(chain.report)
         return replace(
             track,
-            packets=partial(self._packets, cast(_Counting, recording), track, chain),
+            packets=partial(self._packets, recording, track, chain),
             size=(lambda: chain.size) if size else track.size,
             provenance={**track.provenance, "filters": printable(self._description)},
         )
+
+    def _learns_first(self, recording: Recording) -> bool:
+        # Bands come merged or one by one as the target needs, which must not move the blocks.
+        is_fixed = bool(self._filters.hot_learn_us) or len(recording.bands) > 1
+        return self._filters.hot_pixels is True and is_fixed
 
     def _size(self, recording: Recording, track: Track) -> Size | None:
         """None if no step needs it, which may spare a scan, or if there is nothing to filter."""
@@ -159,18 +154,24 @@ class _Job:
             chain.learn(cast(Events, events), band.channel if band else None)
 
     def _packets(
-        self, recording: _Counting, track: Track, chain: FilterChain
+        self, recording: Recording, track: Track, chain: FilterChain
     ) -> Iterator[tuple[Band | None, Packet]]:
         counts_skipped = recording.start_us != -FOREVER_US and len(recording.bands) <= 1
         first_us = replace(recording, start_us=-FOREVER_US).first_time() if counts_skipped else 0
-        recording.skipped.n_events, recording.skipped.first_us = 0, None
-        # A target without bands gets a lone band as a plain stream.
-        lone_band = recording.bands[0] if len(recording.bands) == 1 else None
-        for band, packet in track.packets():
-            if isinstance(packet, Events):
-                known = band or lone_band
-                packet = chain(packet, known.channel if known else None)
-            elif isinstance(packet, Frame | Boxes) and type(packet) in self._target.carries:
+        skipped = cast(_Skipped, recording.watch)
+        skipped.n_events, skipped.first_us = 0, None
+        filtered: Iterator[tuple[Band | None, Packet]]
+        if len(recording.bands) > 1 or self._learns_first(recording):
+            filtered = (
+                (band, chain(each, _channel(recording, band)) if isinstance(each, Events) else each)
+                for band, each in track.packets()
+            )
+        else:
+            lone_band = next(iter(recording.bands), None) if self._target.bands else None
+            packets = chain.stream((each for _, each in track.packets()), _channel(recording, None))
+            filtered = ((lone_band, each) for each in packets)
+        for band, packet in filtered:
+            if isinstance(packet, Frame | Boxes) and type(packet) in self._target.carries:
                 with reading(recording.path):
                     packet = (
                         chain.frame(packet) if isinstance(packet, Frame) else chain.boxes(packet)
@@ -178,5 +179,11 @@ class _Job:
             if packet:
                 yield band, packet
         # A reader that seeks never gave the first event, and so the count is short.
-        if counts_skipped and recording.skipped.first_us == first_us:
-            chain.report.n_before_start = recording.skipped.n_events
+        if counts_skipped and skipped.first_us == first_us:
+            chain.report.n_before_start = skipped.n_events
+
+
+def _channel(recording: Recording, band: Band | None) -> int | None:
+    """A target without bands gets a lone band as a plain stream."""
+    band = recording.bands[0] if len(recording.bands) == 1 else band
+    return band.channel if band else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -74,8 +75,11 @@ def open_devices(paths: Sequence[AnyPath], selection: Selection) -> Iterator[lis
             )
             recordings.append(first)
             if selection.get("device") is None:
-                others = range(1, first.n_devices)
-                recordings += [select(first.reader, {**untimed, "device": n}) for n in others]
+                for number, device in list(enumerate(first.reader.devices))[1:]:
+                    bands = selection.get("bands") if device.bands else None
+                    recordings.append(
+                        select(first.reader, {**untimed, "device": number, "bands": bands})
+                    )
             with reading(first.path):
                 unread = first.reader.unread()
             if unread:
@@ -99,6 +103,7 @@ def _hints(selection: Selection) -> Hints:
     )
 
 
+@cache
 def _recycle_chunk_memory() -> None:
     # glibc hands freed memory back to the system until it has seen a larger block freed (see
     # mallopt(3)). Without this, every chunk of events pays for fresh pages, at twice the time.

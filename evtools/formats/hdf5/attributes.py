@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+from typing import Any
 
 import h5py
 
@@ -16,12 +17,16 @@ _HEAP = re.compile(rb"GCOL\x01\0\0\0(.{8})", re.DOTALL)
 _OBJECT = struct.Struct("<H6xQ")
 
 
-def plain_attributes(holder: h5py.HLObject) -> dict[str, str]:
+def plain_attributes(holder: h5py.HLObject) -> dict[str, Any]:
     """The texts and numbers. Damage can turn a text into a type that the library crashes on."""
     plain = h5py.h5t.STRING, h5py.h5t.INTEGER, h5py.h5t.FLOAT
     found = holder.attrs
     names = [name for name in found if found.get_id(name).get_type().get_class() in plain]
-    return {text_of(name): text_of(found[name]) for name in names}
+    return {text_of(name): found[name] for name in names}
+
+
+def text_attributes(holder: h5py.HLObject) -> dict[str, str]:
+    return {name: text_of(value) for name, value in plain_attributes(holder).items()}
 
 
 def check_heaps(source: Source, file: h5py.File) -> None:

@@ -4,11 +4,13 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import h5py
 
 from evtools.core.errors import InputError, LimitError
 from evtools.core.limits import Size
+from evtools.formats.hdf5.attributes import plain_attributes
 from evtools.formats.naming import Order, named_order
 from evtools.formats.tables import stated_size, stated_unit
 
@@ -100,7 +102,7 @@ def _event_tables(datasets: Mapping[str, h5py.Dataset]) -> Iterator[tuple[str, .
 
 def _describe(file: h5py.File, paths: tuple[str, ...]) -> Camera:
     group = posixpath.dirname(paths[0])
-    facts = _facts(file, group) | dict(file[paths[0]].attrs)
+    facts = _facts(file, group) | plain_attributes(file[paths[0]])
     camera = Camera("hdf5", paths, unit=stated_unit(facts), size=stated_size(facts))
     if len(paths) == 1:
         return _describe_table(file, camera)
@@ -117,7 +119,7 @@ def _describe(file: h5py.File, paths: tuple[str, ...]) -> Camera:
         )
         return replace(camera, dialect="m3ed", size=size, usual_size=(1280, 720))
     if paths[0] == "events/ts":
-        sides = zip(("height", "width"), file.attrs.get("sensor_resolution", ()), strict=False)
+        sides = zip(("height", "width"), facts.get("sensor_resolution", ()), strict=False)
         frames = "images" if isinstance(file.get("images"), h5py.Group) else None
         size = camera.size or stated_size(dict(sides))
         return replace(camera, dialect="event-utils", size=size, frames=frames, is_bgr=True)
@@ -144,15 +146,14 @@ def _describe_table(file: h5py.File, camera: Camera) -> Camera:
     return camera
 
 
-def _facts(file: h5py.File, group: str) -> dict[str, h5py.Dataset]:
+def _facts(file: h5py.File, group: str) -> dict[str, Any]:
     """Single values, as attributes or datasets, from the root down to the events' group."""
-    facts = {}
+    facts: dict[str, Any] = {}
     parts = group.split("/") if group else []
     for depth in range(len(parts) + 1):
         holder = file["/" + "/".join(parts[:depth])]
+        facts |= plain_attributes(holder)
         for key in _FACTS:
-            if key in holder.attrs:
-                facts[key] = holder.attrs[key]
             if isinstance(item := holder.get(key), h5py.Dataset) and item.size == 1:
                 facts[key] = item[()]
     return facts

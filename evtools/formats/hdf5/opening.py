@@ -6,6 +6,7 @@ import h5py
 
 from evtools.core.reader import Hints, Reader
 from evtools.core.source import Source
+from evtools.formats.hdf5.attributes import check_heaps
 from evtools.formats.hdf5.base import parsing
 from evtools.formats.packed.reader import is_packed
 
@@ -17,6 +18,7 @@ def open_hdf5(source: Source, hints: Hints) -> Reader:
         else:
             file = h5py.File(source.open_seekable(), "r")
         try:
+            check_heaps(source, file)
             if is_packed(file):
                 name = "packed.reader:PackedReader"
             elif "CD/events" in file:

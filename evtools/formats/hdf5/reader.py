@@ -14,6 +14,7 @@ from evtools.core.limits import Size, check_cells, fits
 from evtools.core.reader import Device, Hints, Packet, Request, Surveyed
 from evtools.core.samples import Frame
 from evtools.core.source import Source
+from evtools.formats.hdf5.attributes import plain_attributes
 from evtools.formats.hdf5.base import Hdf5Reader, parsing
 from evtools.formats.hdf5.chunks import ChunkReader
 from evtools.formats.hdf5.dialects import Camera, find_cameras, is_fact, list_datasets
@@ -95,7 +96,9 @@ class DialectReader(Hdf5Reader):
             times = ChunkReader(self._file[camera.frame_times]).read().reshape(-1)
             return to_microseconds(times, camera.frame_unit)
         images = self._file[camera.frames].values() if camera.frames else ()
-        return to_microseconds(np.array([float(each.attrs["timestamp"]) for each in images]), "s")
+        return to_microseconds(
+            np.array([float(plain_attributes(each)["timestamp"]) for each in images]), "s"
+        )
 
     def _frames(self, camera: Camera, request: Request) -> Iterator[Frame]:
         stored, times = self._file[camera.frames], self._frame_times(camera)

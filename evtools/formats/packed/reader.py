@@ -16,6 +16,7 @@ from evtools.core.limits import Size
 from evtools.core.reader import Band, Device, Hints, Packet, Request, Surveyed
 from evtools.core.samples import Boxes, Frame
 from evtools.core.source import Source
+from evtools.formats.hdf5.attributes import plain_attributes, text_attributes
 from evtools.formats.hdf5.base import Hdf5Reader, parsing, text_of
 from evtools.formats.hdf5.chunks import ChunkReader
 from evtools.formats.hdf5.frames import stacked_frames
@@ -94,7 +95,9 @@ class PackedReader(Hdf5Reader):
             if words := coarseness(last, "s"):
                 note(f"{self.path} {words}")
             if index := group.get(f"{layout.INDEX}/{name}"):
-                rows.use_index(ChunkReader(index).read(), int(index.attrs["events_per_entry"]))
+                rows.use_index(
+                    ChunkReader(index).read(), int(plain_attributes(index)["events_per_entry"])
+                )
             self._event_rows[key] = rows
         return self._event_rows[key]
 
@@ -110,7 +113,7 @@ def _numbered(group: h5py.Group, prefix: str) -> list[tuple[int, h5py.Group]]:
 
 
 def _device_groups(file: h5py.File, path: Path) -> list[h5py.Group]:
-    version = file.attrs.get(layout.VERSION_ATTRIBUTE, layout.VERSION)
+    version = plain_attributes(file).get(layout.VERSION_ATTRIBUTE, layout.VERSION)
     if version > layout.VERSION:
         raise InputError(f"is in packed format version {version}. Upgrade evtools to read it")
     groups = [group for _, group in _numbered(file, "device")]
@@ -124,12 +127,14 @@ def _device_groups(file: h5py.File, path: Path) -> list[h5py.Group]:
 
 def _device(group: h5py.Group) -> Device:
     band_groups = [] if _has(group, "events") else _numbered(group, "events_ch")
-    bands = tuple(_band(channel, events.attrs) for channel, events in band_groups if len(events))
-    metadata = group[layout.METADATA].attrs if layout.METADATA in group else {}
-    return Device(_size(group, bands), bands, {key: text_of(metadata[key]) for key in metadata})
+    bands = tuple(
+        _band(channel, plain_attributes(events)) for channel, events in band_groups if len(events)
+    )
+    metadata = text_attributes(group[layout.METADATA]) if layout.METADATA in group else {}
+    return Device(_size(group, bands), bands, metadata)
 
 
-def _band(channel: int, attributes: h5py.AttributeManager) -> Band:
+def _band(channel: int, attributes: dict[str, Any]) -> Band:
     name, wavelength_nm = attributes.get("name"), attributes.get("wavelength_nm")
     return Band(
         channel,
@@ -140,7 +145,7 @@ def _band(channel: int, attributes: h5py.AttributeManager) -> Band:
 
 def _size(group: h5py.Group, bands: tuple[Band, ...]) -> Size | None:
     tracks = [group[name] for name in map(layout.events_group, bands or [None]) if name in group]
-    stated = [track.attrs["resolution"] for track in tracks if "resolution" in track.attrs]
+    stated = [each["resolution"] for each in map(plain_attributes, tracks) if "resolution" in each]
     sizes = {(int(resolution[1]), int(resolution[0])) for resolution in stated}
     if len(sizes) > 1:
         raise InputError(f"the bands of {group.name[1:]} differ in resolution. Give each a device")

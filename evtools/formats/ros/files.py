@@ -32,7 +32,9 @@ class BagFiles:
         self._scratch = ExitStack()
         try:
             if source.path.is_dir():
-                self._open_folder(source.path, None)
+                metadata = source.path / "metadata.yaml"
+                listed = _listed_names(Source(metadata)) if metadata.is_file() else None
+                self._open_folder(source.path, listed)
             elif source.head(len(_METADATA_KEY)) == _METADATA_KEY.encode():
                 self._open_folder(source.path.parent, _listed_names(source))
             elif source.is_file:

@@ -11,7 +11,9 @@ from evtools.core.limits import Size
 from evtools.formats.naming import ROLES, Order, columns_named, named_order, unit_in
 
 MAX_PREAMBLE_BYTES = 2**18
+MAX_PREAMBLE_LINES = 1_000
 MAX_COLUMNS = 256
+_NO_ROWS = "opens as text, but with no rows of a time, x, y and polarity"
 _SHOWN_ROWS = 100
 
 _SEPARATORS = ";\t,| "
@@ -48,10 +50,10 @@ class Preamble:
 def read_preamble(head: bytes, is_whole: bool, order: Order | None) -> Preamble:
     """`order` is the user's, which lets a row hold other cells that are not numbers."""
     raw_lines = head.splitlines(keepends=True)[: None if is_whole else -1]
-    start = _first_row(map(decoded, raw_lines), order)
+    start = _first_row(map(decoded, raw_lines[:MAX_PREAMBLE_LINES]), order)
+    if start is None and (not is_whole or len(raw_lines) > MAX_PREAMBLE_LINES):
+        raise InputError(_NO_ROWS)
     start = len(raw_lines) if start is None else start
-    if start == len(raw_lines) and not is_whole:
-        raise InputError(f"has no row of numbers in its first {MAX_PREAMBLE_BYTES:,} bytes")
     above = list(map(decoded, raw_lines[:start]))
     filled = list(islice(filter(_is_content, map(decoded, raw_lines[start:])), _SHOWN_ROWS))
     separator = max(_SEPARATORS, key=lambda mark: _score(filled[:10], mark))
@@ -60,7 +62,7 @@ def read_preamble(head: bytes, is_whole: bool, order: Order | None) -> Preamble:
         raise InputError(f"has {len(rows[0]):,} columns, and the limit is {MAX_COLUMNS}")
     names = _names(above, separator, len(rows[0]) if rows else None)
     if names is None and not rows:
-        raise InputError("is text, but has no rows of a time, x, y and polarity")
+        raise InputError(_NO_ROWS)
     size_line = None if names else _size_line(above)
     text = "\n".join(above)
     is_v2e, is_prophesee = "#!events.txt" in text, "%geometry" in text
