@@ -13,6 +13,7 @@ import pytest
 
 import evtools
 from evtools import Events, InputError, Note
+from evtools.formats.aedat4 import writer
 from evtools.formats.aedat4.container import SLACK_BYTES, Run
 from evtools.formats.aedat4.kernels import inflate_lz4, whole_events
 from tests.builders.aedat4 import (
@@ -58,7 +59,7 @@ def read(request, tmp_path, monkeypatch):
 
 def packet_positions(data):
     position = 18 + int.from_bytes(data[14:18], "little")
-    while position < len(data):
+    while 0 < position < len(data):
         yield position
         position += 8 + struct.unpack_from("<i", data, position + 4)[0]
 
@@ -318,3 +319,16 @@ def test_a_small_file_loads_no_numba(davis, tmp_path):
         "import sys, evtools; evtools.convert(*sys.argv[1:]); assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, davis, tmp_path / "b.aedat4"], check=True)
+
+
+@pytest.mark.parametrize("error", [-500, 10**6])
+def test_a_wrong_position_of_the_table_loses_nothing(
+    tmp_path, monkeypatch, raw, events, read, error
+):
+    monkeypatch.setitem(writer._PACKET_ROWS, Events, 10)
+    evtools.convert(raw, tmp_path / "a.aedat4")
+    data = (tmp_path / "a.aedat4").read_bytes()
+    table = list(packet_positions(data))[200]
+    wrong = struct.pack("<q", table + error)
+    found, note = read(data.replace(struct.pack("<q", table), wrong, 1))
+    assert found == events and "damaged bytes" in note

@@ -15,7 +15,7 @@ from evtools.formats.aedat4.container import Batch, Run, Walk
 from evtools.formats.aedat4.header import Stream, read_header
 from evtools.formats.aedat4.inflating import inflate, usual_bytes
 
-_BATCH_BYTES = 2**20
+_BATCH_BYTES = 2**21
 # From this many bytes on, the kernels save more time than they take to load.
 _KERNEL_BYTES = 2**28
 _KERNEL_BYTES_BESIDE_NUMBA = 2**23

@@ -63,7 +63,7 @@ def decode_evt21(
 
 
 def _expanded(runs: list[_Run], legacy: bool) -> Iterator[_Run]:
-    """Runs of EVT2.1 as runs of EVT2, joined as far as no wrap divides them."""
+    """Runs of EVT2.1 as runs of EVT2, joined where no wrap divides them. Each replaces the last."""
     room = np.empty(_EXPANDED_WORDS, np.uint32)
     for wrapped_us, group in groupby(runs, lambda run: run.wrapped_us):
         joined = list(group)
