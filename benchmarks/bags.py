@@ -9,7 +9,7 @@ import evt3
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from streams import check_events
+from streams import check_events, check_file, chunks, drain
 from timing import print_ratio, race
 
 import evtools
@@ -52,11 +52,11 @@ def _event_arrays(data):
         path = data.work / "arrays.bag"
         messages = _array_messages(data.davis, n_events, per_message)
         _write_bag(path, {_TOPIC: _ARRAY}, ((_TOPIC, each) for each in messages), compression)
-        check_events(data.davis, ((e.t, e.x, e.y, e.p) for e in _chunks(path)), n_events)
+        check_file(data.davis, path, n_events)
         x, y, t, p = eventcv.load(str(path), topic=_TOPIC).numpy().astype(np.int64).T
         check_events(data.davis, [(t, x, y, p)], n_events)
         contenders = {
-            "evtools": partial(_drain, path),
+            "evtools": partial(drain, chunks, path),
             "eventcv": partial(eventcv.load, str(path), topic=_TOPIC),
         }
         work = f"dvs_msgs, {n_events:,} events in {per_message:,}s, {compression or 'plain'}"
@@ -99,7 +99,7 @@ def _event_packets(data):
         plugin = rosbag2.StoragePlugin[storage]
         with rosbag2.Writer(folder, version=9, storage_plugin=plugin) as writer:
             _fill(writer, {_TOPIC: _PACKET}, _packet_messages(words, data.sparse.size), _ROS2)
-        check_events(data.sparse, ((e.t, e.x, e.y, e.p) for e in _chunks(folder)), n_events)
+        check_file(data.sparse, folder, n_events)
         _race_evt3(f"EVT3 in {storage}, {n_events:,} events", folder)
     _race_evt3("`gen3_evt3_triggers.bag`", data.recordings / "ros1/gen3_evt3_triggers.bag")
     for name in (
@@ -109,11 +109,11 @@ def _event_packets(data):
         path = data.recordings / "ros2" / name
         # No peer decodes these, so the peer's time is for the undecoded payloads.
         contenders = {
-            "evtools": partial(_drain, path),
+            "evtools": partial(drain, chunks, path),
             "rosbags, undecoded": lambda path=path: sum(map(len, _payloads(path))),
         }
-        print_ratio(f"`{path.name}`", race(contenders, 15), None, _drain(path))
-        _race_containers(f"`{path.name}`", path, _drain(path))
+        print_ratio(f"`{path.name}`", race(contenders, 15), None, drain(chunks, path))
+        _race_containers(f"`{path.name}`", path, drain(chunks, path))
 
 
 def _packet_messages(words, size, n_bytes=8_192):
@@ -128,7 +128,7 @@ def _race_evt3(work, path):
     t = np.concatenate([events.t for events in _with_evt3(path)])
     assert np.array_equal(np.sort(t), ours.t)
     contenders = {
-        "evtools": partial(_drain, path),
+        "evtools": partial(drain, chunks, path),
         "rosbags + evt3": lambda: sum(map(len, _with_evt3(path))),
     }
     print_ratio(work, race(contenders, 7), 2, len(ours))
@@ -191,12 +191,3 @@ def _race_containers(work, path, n_events):
 def _with_rosbags(path, kind=None):
     with (rosbag1 if path.suffix == ".bag" else rosbag2).Reader(path) as reader:
         yield from reader.messages([c for c in reader.connections if kind in (None, c.msgtype)])
-
-
-def _chunks(path):
-    with evtools.open(path) as recording:
-        yield from recording.events()
-
-
-def _drain(path):
-    return sum(map(len, _chunks(path)))

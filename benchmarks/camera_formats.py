@@ -15,7 +15,7 @@ import numpy as np
 from evutils.io import EventReader, EventWriter
 from evutils.io.stream import EventStreamer
 from expelliarmus import Wizard
-from streams import Stream, check_events
+from streams import Stream, check_events, check_file, chunks, drain
 from timing import Process, print_ratio, race
 
 import evtools
@@ -43,27 +43,14 @@ def camera_formats(data):
         _converting(data, name)
 
 
-def _chunks(path):
-    with evtools.open(path) as recording:
-        yield from recording.events()
-
-
-def _count(make_chunks, *arguments, **options):
-    return sum(map(len, make_chunks(*arguments, **options)))
-
-
 def _sums(path):
-    sums = ([c.sum(dtype=np.int64) for c in events.columns().values()] for events in _chunks(path))
+    sums = ([c.sum(dtype=np.int64) for c in events.columns().values()] for events in chunks(path))
     return np.sum(list(sums), axis=0).tolist()
 
 
-def _check(stream, path, n_events):
-    check_events(stream, ((e.t, e.x, e.y, e.p) for e in _chunks(path)), n_events)
-
-
 def _check_by_faery(stream, path, n_events):
-    chunks = faery.events_stream_from_file(path)
-    check_events(stream, ((e["t"].astype(int), e["x"], e["y"], e["on"]) for e in chunks), n_events)
+    read = faery.events_stream_from_file(path)
+    check_events(stream, ((e["t"].astype(int), e["x"], e["y"], e["on"]) for e in read), n_events)
 
 
 def _reading(data):
@@ -78,15 +65,15 @@ def _reading(data):
         (data.davis, "9,000 events a packet", data.n_events // 10),
     ):
         path, n_events = _repeat_packets(stream, n_events)
-        _check(stream, path, n_events)
+        check_file(stream, path, n_events)
         x, y, t, p = eventcv.load(str(path)).numpy().astype(np.int64).T
         check_events(stream, [(t, x, y, p)], n_events)
         contenders = {
-            "evtools": partial(_count, _chunks, path),
+            "evtools": partial(drain, chunks, path),
             "eventcv": partial(eventcv.load, str(path)),
-            "faery": partial(_count, faery.events_stream_from_file, path),
-            "aedat": partial(_count, aedat.Decoder, path),
-            "dv-processing": partial(_count, _dv_batches, path),
+            "faery": partial(drain, faery.events_stream_from_file, path),
+            "aedat": partial(drain, aedat.Decoder, path),
+            "dv-processing": partial(drain, _dv_batches, path),
         }
         assert contenders["faery"]() == contenders["dv-processing"]() == n_events
         best = race(contenders, 1)
@@ -101,12 +88,12 @@ def _reading(data):
             )
             write = _evutils_write if name == "dat" else _evt21_write
             write(path, name, stream.size, stream.events(0, n_events))
-            _check(stream, path, n_events)
+            check_file(stream, path, n_events)
             check_events(stream, ((e.t, e.x, e.y, e.p) for e in EventStreamer(path)), n_events)
             contenders = {
-                "evtools": partial(_count, _chunks, path),
-                "evutils streamer": partial(_count, EventStreamer, path),
-                "evutils reader": partial(_count, EventReader, path, n_events=2**20),
+                "evtools": partial(drain, chunks, path),
+                "evutils streamer": partial(drain, EventStreamer, path),
+                "evutils reader": partial(drain, EventReader, path, n_events=2**20),
             }
             print_ratio(f"read {title}, {stream.name}", race(contenders, 7), 2, n_events)
 

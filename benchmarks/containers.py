@@ -15,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import zstandard
 from evutils.io import EventReader, EventWriter
-from streams import check_events
+from streams import check_file, chunks, drain
 from timing import print_ratio, race
 
 import evtools
@@ -31,18 +31,9 @@ def containers(data):
     write(data)
 
 
-def chunks(path):
-    with evtools.open(path) as recording:
-        yield from recording.events()
-
-
-def drain(make_chunks, *arguments, **options):
-    return sum(map(len, make_chunks(*arguments, **options)))
-
-
 def compare(work, stream, path, n_events, *groups):
     """Each group is some contenders and a target, and makes a row."""
-    check_events(stream, ((e.t, e.x, e.y, e.p) for e in chunks(path)), n_events)
+    check_file(stream, path, n_events)
     everyone = {name: call for contenders, _ in groups for name, call in contenders.items()}
     best = race({"evtools": partial(drain, chunks, path)} | everyone, 3)
     for contenders, target in groups:
@@ -100,11 +91,6 @@ def read_text(data):
 def load_npz(path):
     with np.load(path) as archive:
         return [archive[name] for name in "txyp"]
-
-
-def load_npy(path):
-    table = np.load(path)
-    return [table[name].copy() for name in "txyp"]
 
 
 def parquet_batches(path):
@@ -241,5 +227,5 @@ def write(data):
         best = race(
             {"evtools": partial(evtools.convert, source, ours, to=name, force=True)} | contenders, 3
         )
-        check_events(stream, ((e.t, e.x, e.y, e.p) for e in chunks(ours)), n_events)
+        check_file(stream, ours, n_events)
         print_ratio(f"convert EVT2 to {name}, {stream.name}", best, 2, n_events)

@@ -6,6 +6,7 @@ from functools import partial
 import evlib
 import h5py
 import numpy as np
+from streams import chunks, drain
 from timing import Process, print_ratio, race
 
 import evtools
@@ -20,7 +21,7 @@ def ecf(data):
         for path in sample, long:
             n_events = _check(path)
             contenders = {
-                "evtools": partial(_drain, path),
+                "evtools": partial(drain, chunks, path),
                 "evlib": partial(_with_evlib, path),
             }
             work = f"decode ECF, `{sample.name}`, {n_events:,} events"
@@ -33,11 +34,6 @@ def ecf(data):
         name: partial(Process, sys.executable, "-c", code) for name, code in programs.items()
     }
     print_ratio(f"start Python and read `{sample.name}`", race(contenders, 3))
-
-
-def _drain(path):
-    with evtools.open(path) as recording:
-        return sum(map(len, recording.events()))
 
 
 def _with_evlib(path):

@@ -11,6 +11,7 @@ import numpy as np
 import tonic.io
 from evutils.io import EventReader
 from evutils.io.stream import EventStreamer
+from streams import chunks, drain
 from timing import print_ratio, print_row, race
 
 import evtools
@@ -25,15 +26,6 @@ def older_formats(data):
     _aedat3(data)
     _event_stream(data)
     _nmnist(data)
-
-
-def _chunks(path):
-    with evtools.open(path) as recording:
-        yield from recording.events()
-
-
-def _drain(make_chunks, path):
-    return sum(map(len, make_chunks(path)))
 
 
 def _txyp(chunk):
@@ -52,7 +44,7 @@ def _txyp(chunk):
 
 def _compare(work, path, peers):
     """Each peer is its chunks, and the columns that it leaves mirrored."""
-    ours = [np.concatenate(parts) for parts in zip(*map(_txyp, _chunks(path)), strict=True)]
+    ours = [np.concatenate(parts) for parts in zip(*map(_txyp, chunks(path)), strict=True)]
     with evtools.open(path) as recording:
         width, height = recording.stated_size or (0, 0)
     for name, (make_chunks, mirrored) in peers.items():
@@ -63,10 +55,10 @@ def _compare(work, path, peers):
             theirs = np.concatenate(parts)
             same = np.array_equal(mine, top - theirs if column in mirrored else theirs)
             assert same, f"{path.name}: {column} differs from {name}'s"
-    contenders = {"evtools": partial(_drain, _chunks, path)}
+    contenders = {"evtools": partial(drain, chunks, path)}
     for name, (make_chunks, mirrored) in peers.items():
         flaw = f" ({', '.join(mirrored)} reversed)" if mirrored else ""
-        contenders[name + flaw] = partial(_drain, make_chunks, path)
+        contenders[name + flaw] = partial(drain, make_chunks, path)
     n_events = len(ours[0])
     best = race(contenders, 3 if n_events > 10**6 else 25)
     print_ratio(f"read {work}, {n_events:,} events", best, TARGET, n_events)
@@ -149,7 +141,7 @@ def _nmnist(data):
     face = data.recordings / "nmnist/ncaltech101_faces_easy_0001.bin"
     _compare("N-Caltech101", face, {name: (read, "") for name, read in peers.items()})
     paths = sorted(data.recordings.glob("nmnist/Train/*/*.bin"))
-    readers = peers | {"evtools": _chunks}
+    readers = peers | {"evtools": chunks}
     for path in paths:
         first, *others = (np.hstack(list(map(_txyp, read(path)))) for read in readers.values())
         assert all(np.array_equal(first, other) for other in others), f"{path.name} differs"
@@ -164,4 +156,4 @@ def _nmnist(data):
 
 def _each(read, paths):
     for path in paths:
-        _drain(read, path)
+        drain(read, path)

@@ -9,6 +9,8 @@ import numpy as np
 from evutils.io import EventWriter
 from evutils.types import Event_dtype
 
+import evtools
+
 _TIME_HIGH = 0x8
 _TIME_HIGH_US = 4096
 
@@ -109,3 +111,16 @@ def check_grid(grid, events):
         weights = np.where(events["p"], 1, -1) * np.maximum(0, 1 - np.abs(d - t))
         np.add.at(expected[d], (events["y"], events["x"]), weights)
     np.testing.assert_allclose(grid, expected, rtol=1e-4, atol=1e-4)
+
+
+def chunks(path):
+    with evtools.open(path) as recording:
+        yield from recording.events()
+
+
+def drain(make_chunks, *arguments, **options):
+    return sum(map(len, make_chunks(*arguments, **options)))
+
+
+def check_file(stream, path, n_events):
+    check_events(stream, ((e.t, e.x, e.y, e.p) for e in chunks(path)), n_events)

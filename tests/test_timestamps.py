@@ -84,3 +84,8 @@ def test_a_pickled_npy_is_never_loaded(tmp_path):
     np.save(tmp_path / "t.npy", np.array([{}], object))
     with pytest.raises(EvtoolsError, match="not a NumPy array of numbers"):
         read_timestamps(tmp_path / "t.npy")
+
+
+@pytest.mark.parametrize("header", ["time (s)", "t_s", "Timestamp [s]"])
+def test_whole_seconds_under_a_header_that_says_so(tmp_path, header):
+    assert read(tmp_path, f"{header}\n1\n2\n") == [1_000_000, 2_000_000]

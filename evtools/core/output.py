@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from evtools.core.errors import OutputError
 
@@ -88,8 +88,11 @@ def opened_output(
 ) -> Iterator[BinaryIO]:
     """A file that is published if the block ends well, or standard output for `-`."""
     if os.fspath(output) != "-":
-        with publishing(Path(output), force=force, inputs=inputs) as path, path.open("wb") as file:
-            yield file
+        with publishing(Path(output), force=force, inputs=inputs) as path:
+            # Emptying the unnamed file would make ext4 flush it on closing.
+            mode: Literal["r+b", "wb"] = "r+b" if path.exists() else "wb"
+            with path.open(mode) as file:
+                yield file
         return
     try:
         yield sys.stdout.buffer

@@ -17,7 +17,7 @@ INDEX = "time_index"
 METADATA = "metadata"
 ATTRIBUTES = {
     *(VERSION_ATTRIBUTE, "evtools_version", "source", "source_format", "size_source"),
-    *("resolution", "name", "wavelength_nm", "kinds", "events_per_entry"),
+    *("resolution", "name", "wavelength_nm", "kinds", "events_per_entry", "filters"),
 }
 # Beside `ts`, the leaves of these groups are named as the table's columns.
 TABLE_GROUPS: dict[type, str] = {Triggers: "triggers", Imu: "imu", Boxes: "gt/bbox_landmarks"}
