@@ -17,8 +17,8 @@ def pipes(data):
     files = [data.dense.file("evt3", data.n_events * n) for n in (1, 4)]
     for title, options, last in [
         ("`convert`, `filter --hot-pixels`, `voxelize`", "--hot-pixels", voxelize),
-        ("`convert`, `filter --hot-pixels`, `info`", "--hot-pixels", "evtools info -"),
-        ("`convert`, `filter --background 5ms`, `voxelize`", "--background 5ms", voxelize),
+        ("`convert`, `filter --hot-pixels`, `convert`", "--hot-pixels", "evtools convert - -o -"),
+        ("`convert`, `filter --refractory 1ms`, `voxelize`", "--refractory 1ms", voxelize),
     ]:
         for source, n_events in files[::-1]:
             line = _FILTER.format(source=shlex.quote(str(source)), options=options) + last

@@ -15,6 +15,7 @@ def test_an_example_runs(script, davis, monkeypatch, capsys):
     assert capsys.readouterr().out.count(" us: ") >= 3
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot carry 40 frames")
 def test_the_python_in_the_docs_runs(run):
     run("demo", "-o", "demo")
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]

@@ -99,7 +99,7 @@ def test_a_stream_cut_anywhere_fails_and_publishes_nothing(run, davis):
 
 @needs_posix
 def test_a_producer_that_fails_takes_the_pipeline_with_it(run):
-    events = random_events(n=900_000)
+    events = random_events(n=1_500_000)
     events.x[-1] = 99
     write_npz(Path("a.npz"), events)
     job = shell(

@@ -94,24 +94,37 @@ class FilterChain:
     def stream(self, packets: Iterable[Item], band: int | None = None) -> Iterator[Item | Events]:
         """Filter chunks in one pass; anything else among them is passed on as it is.
 
-        To find hot pixels, each block of events is held until it has been counted.
+        To find hot pixels, each block of events, which are of one band, is held until it has
+        been counted.
         """
         learns = self._filters.hot_pixels is True
-        held: deque[Events] = deque()
-        room = HOT_BLOCK_EVENTS
+        counting: deque[Events] = deque()
+        judged: deque[Events] = deque()
+        room, n_judged = HOT_BLOCK_EVENTS, 0
         for packet in packets:
             if not isinstance(packet, Events) or not learns:
                 yield self(packet, band) if isinstance(packet, Events) else packet
                 continue
             rest: Events = packet
             while len(rest):
-                held.append(rest[:room])
-                self.learn(held[-1], band)
-                rest, room = rest[room:], room - len(held[-1])
+                counting.append(rest[:room])
+                self._counters[band].add(counting[-1])
+                rest, room = rest[room:], room - len(counting[-1])
+                # One block goes out as the next comes in, so that a pipe's other ends stay busy.
+                while n_judged > room:
+                    n_judged -= len(judged[0])
+                    yield self(judged.popleft(), band)
                 if not room:
-                    room = HOT_BLOCK_EVENTS
-                    yield from (self(held.popleft(), band) for _ in range(len(held)))
-        yield from (self(events, band) for events in held)
+                    self._judge(band)
+                    counting, judged = judged, counting
+                    room = n_judged = HOT_BLOCK_EVENTS
+        yield from (self(events, band) for events in judged)
+        if counting:
+            self._judge(band)
+            yield from (self(events, band) for events in counting)
+
+    def _judge(self, band: int | None) -> None:
+        self._tests["hot pixels"][band] = self._new_test("hot pixels", band)
 
     def __call__(self, events: Events, band: int | None = None) -> Events:
         # The noise filters check events as they go.

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from time import monotonic
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -22,6 +23,8 @@ from evtools.formats.tables import stated_size
 
 VERSION = 1
 MAX_BATCH_BYTES = 2**30
+_BATCH_EVENTS = 2**19
+_BATCH_SECONDS = 0.1
 _KEY = "evtools"
 _TYPES = {"t": "<i8", "x": "<u2", "y": "<u2", "p": "i1"}
 _KINDS = {kind.__name__: kind for kind in ALL_KINDS}
@@ -42,7 +45,7 @@ def write(file: BinaryIO, tracks: Sequence[Track]) -> None:
     widen_pipe(file)
     # Not closed after an error, since closing writes Arrow's own mark of a whole stream.
     writer = pa.ipc.new_stream(file, schema)
-    for band, packet in track.packets():
+    for band, packet in _coalesced(track.packets()):
         if isinstance(packet, Events):
             label = {_KEY: json.dumps({"band": band.channel})} if band else None
             writer.write_batch(arrow.to_batch(packet.columns(), schema), label)
@@ -50,6 +53,28 @@ def write(file: BinaryIO, tracks: Sequence[Track]) -> None:
             writer.write_batch(nothing, {_KEY: json.dumps(_encode(packet))})
     writer.write_batch(nothing, {_KEY: json.dumps({"end": True})})
     writer.close()
+
+
+def _coalesced(
+    packets: Iterator[tuple[Band | None, Packet]],
+) -> Iterator[tuple[Band | None, Packet]]:
+    """Every command after this one pays by the batch. A slow source is still passed on promptly."""
+    held: list[Events] = []
+    held_band, sent = None, monotonic()
+    for band, packet in packets:
+        if not isinstance(packet, Events):
+            yield band, packet
+            continue
+        if held and band != held_band:
+            yield held_band, Events.concatenate(held)
+            held = []
+        held.append(packet)
+        held_band = band
+        if sum(map(len, held)) >= _BATCH_EVENTS or monotonic() - sent > _BATCH_SECONDS:
+            yield band, Events.concatenate(held)
+            held, sent = [], monotonic()
+    if held:
+        yield held_band, Events.concatenate(held)
 
 
 def _encode(packet: Packet) -> dict[str, Any]:
