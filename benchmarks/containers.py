@@ -127,22 +127,37 @@ def read_arrays(data):
         ),
         ("an Arrow stream", arrow, n_events, {"pyarrow": partial(drain, arrow_batches, arrow)}),
     ]:
-        compare(f"read {title}, {stream.name}", stream, path, length, (library, WITHIN_A_TENTH))
+        groups = [(library, WITHIN_A_TENTH)]
+        if path == npy:
+            groups.append(({"np.load + columns": partial(load_columns, npy)}, None))
+        compare(f"read {title}, {stream.name}", stream, path, length, *groups)
 
 
-def read_with_h5py(path, names):
+def as_events(blocks):
+    """The least that makes events of stored seconds: no check, and no sorting."""
+    t, x, y, p = blocks if len(blocks) > 1 else (blocks[0][:, n] for n in (2, 0, 1, 3))
+    x, y = (column.astype(np.uint16, copy=False) for column in (x, y))
+    return np.rint(t * 1e6).astype(np.int64), x, y, p > 0
+
+
+def load_columns(path):
+    table = np.load(path)
+    return [table[name].copy() for name in "txyp"]
+
+
+def read_with_h5py(path, names, convert=list):
     with h5py.File(path) as file:
         datasets = [file[name] for name in names]
         for start in range(0, len(datasets[0]), BLOCK_ROWS):
-            for dataset in datasets:
-                dataset[start : start + BLOCK_ROWS]
+            convert([dataset[start : start + BLOCK_ROWS] for dataset in datasets])
 
 
-def unpack_and_read(path, names):
+def unpack_and_read(*arguments):
+    path, *others = arguments
     with path.open("rb") as packed, tempfile.NamedTemporaryFile() as plain:
         shutil.copyfileobj(zstandard.open(packed), plain, 2**20)
         plain.flush()
-        read_with_h5py(plain.name, names)
+        read_with_h5py(plain.name, *others)
 
 
 def read_hdf5(data):
@@ -180,8 +195,10 @@ def read_hdf5(data):
         if title.endswith(".zst"):
             path.write_bytes(zstandard.compress(path.read_bytes()))
             read = unpack_and_read
-        library = {"h5py": partial(read, path, datasets)}
-        compare(f"read {title}, {stream.name}", stream, path, n_events, (library, WITHIN_A_TENTH))
+        groups = [({"h5py": partial(read, path, datasets)}, WITHIN_A_TENTH)]
+        if title.endswith(("(plain)", ".zst")):
+            groups.append(({"h5py + astype": partial(read, path, datasets, as_events)}, None))
+        compare(f"read {title}, {stream.name}", stream, path, n_events, *groups)
 
 
 def convert_with_eventcv(source, output):

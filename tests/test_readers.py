@@ -168,7 +168,7 @@ def test_a_clock_that_stands_still_does_not_fill_memory(tmp_path, block_bytes, m
     block_bytes(80)
     done = []
     path = write_dat(tmp_path / "in", random_events(span=1))
-    next(evtools.open(path).events(advance=done.append))
+    next(evtools.open(path, threads=1).events(advance=done.append))
     assert done[-1] < 0.1
 
 

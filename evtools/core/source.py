@@ -119,7 +119,7 @@ class Stream(Source):
         if position < self._n_copied:
             self._copy.seek(position)
             return int(self._copy.readinto(target[: self._n_copied - position]))
-        return self._take(target)
+        return self._take(target, self._pipe.readinto1)
 
     def _missed(self, position: int) -> int:
         if position < self._n_taken:
@@ -128,14 +128,15 @@ class Stream(Source):
 
     def _reach(self, position: float) -> bool:
         """Take bytes from the pipe up to a position, and tell whether it has that many."""
+        scrap = memoryview(bytearray(_COPY_BYTES if self._n_taken < position else 0))
         while self._n_taken < position:
             length = int(min(position - self._n_taken, _COPY_BYTES))
-            if not self._take(memoryview(bytearray(length))):
+            if not self._take(scrap[:length], self._pipe.readinto):
                 return False
         return True
 
-    def _take(self, target: memoryview) -> int:
-        n_bytes: int = self._pipe.readinto1(target)
+    def _take(self, target: memoryview, read_into: Callable[[memoryview], int]) -> int:
+        n_bytes = read_into(target)
         if self._n_keepers and self._n_copied == self._n_taken:
             try:
                 self._copy.seek(self._n_copied)

@@ -45,6 +45,9 @@ class _Compressed(Source):
         if self._copy is None:
             file = self.open()
             self._copy = Stream(self.path, file, file.close)
+            # All at once, in large writes, since a reader that seeks soon wants the end.
+            with self._copy.open() as whole:
+                whole.seek(0, io.SEEK_END)
         return self._copy.open()
 
     def fraction(self, file: BinaryIO) -> float:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from operator import itemgetter
+from operator import call, itemgetter
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import EvtoolsError, InputError, note
 from evtools.core.events import Events
+from evtools.core.parallel import ordered_map
 from evtools.core.reader import Device, Hints, Reader, Request, Surveyed
 from evtools.core.source import Source
 from evtools.formats import blocks
@@ -63,6 +64,8 @@ def _parsing() -> Iterator[None]:
 
 
 class _ArrayReader(Reader):
+    _is_deflated = False
+
     def _prepare(
         self, runs: list[_Run], names: Sequence[str] | None, hints: Hints, facts: dict[str, Array]
     ) -> None:
@@ -104,9 +107,11 @@ class _ArrayReader(Reader):
                 _skip(file, run.offset)
             for start in range(0, n_rows, step):
                 wanted = min(step, n_rows - start)
-                parts = [
-                    _read(file, run.row_type, wanted) for file, run in zip(files, runs, strict=True)
+                reads = [
+                    partial(_read, f, run.row_type, wanted)
+                    for f, run in zip(files, runs, strict=True)
                 ]
+                parts = list(ordered_map(call, reads, request.threads if self._is_deflated else 1))
                 n_read = min(map(len, parts))
                 request.advance((start + n_read) / n_rows)
                 if n_read:
@@ -153,6 +158,7 @@ class NpzReader(_ArrayReader):
 
     def _find_events(self, hints: Hints) -> None:
         members = self._archive.namelist()
+        self._is_deflated = any(member.compress_type for member in self._archive.infolist())
         if len(members) > MAX_MEMBERS:
             raise InputError(f"holds {len(members):,} arrays, and the limit is {MAX_MEMBERS:,}")
         arrays = {

@@ -1,21 +1,24 @@
 """Parquet, with a column for each of t, x, y and p."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evtools.core.columns import rebatch
+from evtools.core.columns import Array, rebatch
 from evtools.core.events import Events
 from evtools.core.reader import Device, Hints, Reader, Request, Surveyed
 from evtools.core.source import Source
 from evtools.core.track import Track
 from evtools.formats.arrays import arrow
-from evtools.formats.tables import STORED_TYPES, stated_size, stored_columns
+from evtools.formats.tables import STORED_TYPES, Fetched, stated_size, stored_columns
 
 _BATCH_ROWS = 2**17
 _GROUP_ROWS = 2**20
+_MAX_GROUP_ROWS = 2**21
 _TITLE = "Parquet"
 
 
@@ -26,8 +29,9 @@ class ParquetReader(Reader):
         super().__init__(source, hints)
         with arrow.parsing(_TITLE):
             with self._open() as file:
-                self._schema = pq.ParquetFile(file).schema_arrow
-            sample = self._batches(Request(0, (Events,)), None)
+                table = pq.ParquetFile(file)
+                self._schema, self._metadata = table.schema_arrow, table.metadata
+            sample = chain.from_iterable(map(self._batches, range(self._metadata.num_row_groups)))
             self._layout = arrow.layout_of(self._schema, sample, hints)
             self.devices = [Device(stated_size(arrow.facts_of(self._schema)))]
 
@@ -42,29 +46,46 @@ class ParquetReader(Reader):
         if Events not in request.kinds:
             return
         names = [self._schema.names[place] for place in self._layout.order]
-        fetched = (
-            arrow.fetched(batch, list(map(batch.schema.names.index, names)))
-            for batch in self._batches(request, names)
-        )
         with arrow.parsing(_TITLE):
+            fetched = self._fetched(request, names)
             yield from self._layout.read(fetched, request.threads, self.max_disorder_us)
+
+    def _fetched(self, request: Request, names: list[str]) -> Iterator[Fetched]:
+        def columns(batch: pa.RecordBatch) -> list[Array]:
+            return [arrow.to_numpy(batch, batch.schema.names.index(name)) for name in names]
+
+        def read_group(number: int) -> list[Array]:
+            (batch,) = self._batches(number, names, _MAX_GROUP_ROWS)
+            return columns(batch)
+
+        n_groups = self._metadata.num_row_groups
+        for number in range(n_groups):
+            request.advance((number + 1) / n_groups)
+            # A group of the usual size is a job for a thread, and any other is streamed.
+            if (
+                0 < self._metadata.row_group(number).num_rows <= _MAX_GROUP_ROWS
+                and self.source.is_file
+            ):
+                yield partial(read_group, number)
+            else:
+                yield from (partial(columns, batch) for batch in self._batches(number, names))
 
     def _open(self) -> BinaryIO:
         # Arrow's own file needs no interpreter lock, which its threads would wait for.
         return pa.OSFile(bytes(self.path)) if self.source.is_file else self.source.open_seekable()
 
-    def _batches(self, request: Request, names: list[str] | None) -> Iterator[pa.RecordBatch]:
+    def _batches(
+        self, group: int, names: list[str] | None = None, n_rows: int = _BATCH_ROWS
+    ) -> Iterator[pa.RecordBatch]:
         with self._open() as file:
             table = pq.ParquetFile(
-                file, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True
+                file,
+                metadata=self._metadata,
+                pre_buffer=False,
+                buffer_size=2**20,
+                page_checksum_verification=True,
             )
-            n_read = 0
-            for batch in table.iter_batches(
-                _BATCH_ROWS, columns=names, use_threads=request.threads > 1
-            ):
-                n_read += len(batch)
-                request.advance(n_read / max(table.metadata.num_rows, n_read, 1))
-                yield batch
+            yield from table.iter_batches(n_rows, [group], names, use_threads=False)
 
 
 def write(file: BinaryIO, tracks: Sequence[Track]) -> None:

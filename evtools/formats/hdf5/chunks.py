@@ -7,6 +7,7 @@ all cores, and are plain gzip and shuffle to any other reader.
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ MAX_INFLATION = 100_000
 _LEVEL = 1
 _METADATA_CACHE_BYTES = 2**17
 _SHUFFLE, _GZIP = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
+_BLOSC = 32001
 # A chunk's filter mask has a bit set for each filter that it skips. Shuffle comes first.
 _SKIP_SHUFFLE = 1
 
@@ -108,8 +110,22 @@ class ChunkWriter:
         self._id.write_direct_chunk(offsets, chunk.data, mask)
 
 
+def _from_blosc(data: bytes, n_bytes: int) -> bytes:
+    import blosc
+
+    if not blosc.cbuffer_validate(data) or blosc.get_cbuffer_sizes(data)[0] != n_bytes:
+        raise ValueError("its Blosc header is wrong")
+    # Each call then has a context of its own, and our threads are the only ones.
+    blosc.set_releasegil(True)
+    blosc.set_nthreads(1)
+    try:
+        return bytes(blosc.decompress(data))
+    except blosc.blosc_extension.error as error:
+        raise ValueError(error) from error
+
+
 class ChunkReader:
-    """Rows of any dataset: through isal if it is gzip in whole rows, and otherwise through h5py."""
+    """Rows of any dataset: decoded here if it is gzip or Blosc in whole rows, and else by h5py."""
 
     def __init__(self, dataset: h5py.Dataset) -> None:
         self._dataset = dataset
@@ -129,7 +145,7 @@ class ChunkReader:
         if not all(map(h5py.h5z.filter_avail, self._filters)):
             import hdf5plugin  # noqa: F401 (importing it registers Blosc, Zstd, LZ4 and more)
         self._direct = (
-            self._filters in ([_GZIP], [_SHUFFLE, _GZIP])
+            self._filters in ([_GZIP], [_SHUFFLE, _GZIP], [_BLOSC])
             and chunks[1:] == self.shape[1:]
             and self.dtype.kind in "iuf"
         )
@@ -153,8 +169,18 @@ class ChunkReader:
                     for row in range(first, stop, self.chunk_rows)
                 ]
                 return lambda: self._decode(stored)[start - first : stop - first]
-        values: Array = self._dataset[start:stop]
-        return lambda: values
+        return partial(np.asarray, self._read_plainly(start, stop))
+
+    def _read_plainly(self, start: int, stop: int) -> Array:
+        stop = min(stop, len(self))
+        if self.dtype.kind not in "biuf" or start >= stop:
+            return self._dataset[start:stop]
+        # Unlike slicing, this lets other threads run meanwhile.
+        values = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        stored = self._dataset.id.get_space()
+        stored.select_hyperslab((start, *[0] * (values.ndim - 1)), values.shape)
+        self._dataset.id.read(h5py.h5s.create_simple(values.shape), stored, values)
+        return values
 
     def _check_bytes(self, n_bytes: int) -> None:
         if n_bytes > MAX_READ_BYTES:
@@ -169,6 +195,8 @@ class ChunkReader:
             try:
                 if _GZIP in applied:
                     data = isal_zlib.decompress(data, bufsize=target.nbytes + 1)
+                if _BLOSC in applied:
+                    data = _from_blosc(data, target.nbytes)
                 planes = np.frombuffer(data, np.uint8).reshape(target.itemsize, len(target))
             except (IsalError, ValueError) as error:  # type: ignore[misc]
                 raise InputError(f"{self.name} has a damaged chunk ({error})") from error

@@ -14,7 +14,7 @@ from evtools.core.reader import Request, Surveyed
 from evtools.formats.hdf5.chunks import ChunkReader
 from evtools.formats.tables import Block, Layout, to_microseconds
 
-_BATCH_ROWS = 2**17
+_BATCH_ROWS = 2**18
 _PROBES = 64
 
 
