@@ -1,6 +1,9 @@
 """Errors and notes. Each message names the cause and, where there is one, the fix."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class EvtoolsError(Exception):
@@ -29,3 +32,14 @@ class Note(UserWarning):
 
 def note(message: str) -> None:
     warnings.warn(message, Note, stacklevel=2)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any error from reading it."""
+    try:
+        yield
+    except EvtoolsError as error:
+        raise type(error)(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error

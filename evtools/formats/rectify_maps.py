@@ -7,8 +7,7 @@ import h5py
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.errors import InputError, LimitError
-from evtools.core.recording import reading
+from evtools.core.errors import InputError, LimitError, reading
 from evtools.formats.hdf5.base import parsing
 
 DATASET = "rectify_map"

@@ -10,7 +10,8 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import EvtoolsError
 from evtools.core.events import Events
-from evtools.core.recording import Faults, Recording
+from evtools.core.passes import Faults, describe_end
+from evtools.core.recording import Recording
 from evtools.core.segments import describe_reset
 from evtools.core.units import format_seconds
 from evtools.ops.activity import GapFinder, RateHistogram
@@ -64,10 +65,12 @@ class Inspection:
 
     def _damage(self) -> Iterator[tuple[str, Finding]]:
         faults = self._faults
-        end = {"t_last_us": self.rates.last_us} if self.pixels else {}
-        until = f". Its whole events end at {format_seconds(self.rates.last_us)}" if end else ""
+        last_us = self.rates.last_us if self.pixels else None
         for words in list(dict.fromkeys(faults.damage))[:_MAX_LISTED]:
-            yield "cut", {"message": f"the file {words}{until}", **end}
+            yield (
+                "cut",
+                {"message": f"the file {words}{describe_end(last_us)}", "t_last_us": last_us},
+            )
         if self.failure:
             yield (
                 "unreadable",

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple, Unpack, cast
 
 from evtools.core.choices import TargetName
-from evtools.core.errors import InputError, SettingsError, note
+from evtools.core.errors import InputError, SettingsError, note, reading
 from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, MAX_SIDE, Size
+from evtools.core.passes import Faults
 from evtools.core.progress import Progress, silent
 from evtools.core.reader import Band, Packet
-from evtools.core.recording import Faults, Recording, printable, reading
+from evtools.core.recording import Recording, printable
 from evtools.core.samples import Boxes, Frame
 from evtools.core.track import Track
 from evtools.formats.targets import Target, target_for

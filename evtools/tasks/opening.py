@@ -10,11 +10,11 @@ from typing import TypedDict, Unpack
 import numpy as np
 
 from evtools.core.choices import TimeUnit, check_choice
-from evtools.core.errors import InputError, SettingsError, note
+from evtools.core.errors import InputError, SettingsError, note, reading
 from evtools.core.limits import MAX_TIME_US, Size, check_size
 from evtools.core.parallel import thread_count
 from evtools.core.reader import Band, Hints, Reader
-from evtools.core.recording import Recording, reading
+from evtools.core.recording import Recording
 from evtools.core.segments import SegmentChoice
 from evtools.core.units import format_seconds, parse_duration
 from evtools.formats.naming import parse_columns

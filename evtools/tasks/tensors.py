@@ -11,12 +11,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.errors import InputError, SettingsError
+from evtools.core.errors import InputError, SettingsError, reading
 from evtools.core.limits import check_cells
 from evtools.core.output import publishing
 from evtools.core.parallel import batches, ordered_map
 from evtools.core.progress import Progress, silent
-from evtools.core.recording import Recording, printable, reading
+from evtools.core.recording import Recording, printable
 from evtools.core.version import __version__
 from evtools.core.window import Window
 from evtools.formats.sinks.base import Content, Sink

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.errors import InputError, LimitError, SettingsError, note
+from evtools.core.errors import InputError, LimitError, SettingsError, note, reading
 from evtools.core.events import Events, whole_numbers
 from evtools.core.limits import check_time_range
 from evtools.core.progress import Progress, silent
-from evtools.core.recording import Recording, reading
+from evtools.core.recording import Recording
 from evtools.core.samples import TRIGGER_KINDS
 from evtools.core.units import format_seconds
 from evtools.core.window import Window
