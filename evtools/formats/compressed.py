@@ -1,7 +1,6 @@
 """Recordings inside gzip, Zstandard or zip."""
 
 import io
-import sys
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from isal.igzip_lib import DECOMP_GZIP, IgzipDecompressor
 
 from evtools.core.errors import InputError
 from evtools.core.source import Source, Stream
+from evtools.formats.zstd import zstd
 
 # What each library raises for data that is damaged, encrypted or coded in an unknown way.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OverflowError)
@@ -125,11 +125,6 @@ class _GzipFile(io.IOBase):
 
 class Zstandard(_Compressed):
     def _decoder(self, stored: BinaryIO) -> tuple[Any, tuple[type[Exception], ...]]:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
-
         # As far back as `zstd --long` may refer.
         options = {int(zstd.DecompressionParameter.window_log_max): 31}
         return zstd.ZstdFile(stored, options=options), (zstd.ZstdError,)

@@ -7,9 +7,10 @@ import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
-from evtools.core.limits import Size, check_cells
+from evtools.core.limits import Size
 from evtools.core.samples import TRIGGER_KINDS, Frame, Imu, Triggers
 from evtools.formats.aedat3.packets import FRAME_HEADER_BYTES, IMU9
+from evtools.formats.regions import placed
 
 _CLOCK_RANGE_US = 2**31
 _RESET = 1
@@ -85,12 +86,7 @@ def frames(data: Array, runs: Array, size: Size | None, flipped: bool) -> Iterat
                 f"{width}x{height} pixels of {channels} channels"
             )
         pixels = stored[FRAME_HEADER_BYTES:][:n_bytes].copy().view("<u2")
-        pixels = pixels.reshape(height, width, channels)
-        if size and left + width <= size[0] and top + height <= size[1]:
-            # A region of interest goes to its place on the sensor, so that it lines up with events.
-            check_cells((size[1], size[0], channels))
-            rows, sides = (top, size[1] - top - height), (left, size[0] - left - width)
-            pixels = np.pad(pixels, (rows, sides, (0, 0)))
+        pixels = placed(pixels.reshape(height, width, channels), left, top, size)
         # The overflow count is for one of the frame's times, and another may lie across a wrap.
         yield Frame(
             packet_us + _step_us(packet_us, opened),

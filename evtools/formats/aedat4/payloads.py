@@ -7,12 +7,12 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events, to_signs
-from evtools.core.limits import check_cells, check_size
 from evtools.core.reader import Packet, Surveyed
 from evtools.core.samples import Frame, Imu, Triggers
 from evtools.formats.aedat4.flatbuffer import Buffers, Tables
 from evtools.formats.aedat4.header import Stream
 from evtools.formats.aedat4.schema import EVENT, IMU_FIELDS, PIXEL_FORMATS, TRIGGER_FIELDS
+from evtools.formats.regions import placed
 
 # Over an hour of a 1 kHz IMU, in one packet.
 MAX_PACKET_SAMPLES = 2**22
@@ -76,11 +76,4 @@ def _pixels(data: Array, code: int, region: list[int], stream: Stream) -> Array:
     width, height, left, top = region
     pixels = data.view(sample_type).reshape(height, width, len(order))
     pixels = pixels.copy() if len(order) == 1 else pixels.take(order, axis=2)
-    if stream.size and (width, height) != stream.size:
-        # A region of interest goes to its place on the sensor, so that it lines up with events.
-        full_width, full_height = check_size(stream.size)
-        if left + width <= full_width and top + height <= full_height:
-            check_cells((full_height, full_width, len(order)))
-            rows, sides = (top, full_height - top - height), (left, full_width - left - width)
-            pixels = np.pad(pixels, (rows, sides, (0, 0)))
-    return pixels
+    return placed(pixels, left, top, stream.size)

@@ -18,6 +18,7 @@ from evtools.core.parallel import batches, ordered_map
 from evtools.core.reader import Surveyed
 from evtools.core.samples import Triggers
 from evtools.formats.prophesee.words import from_first_time_high
+from evtools.formats.room import filled
 
 _EVENT_KINDS = (0x0, 0x2)
 _TRIGGER_KINDS = (0xA, 0xB)
@@ -111,9 +112,7 @@ def _pick(run: _Run, kinds: tuple[int, int]) -> Surveyed:
     n_found, in_order, x_max, y_max = _scan(
         run.words, run.high, run.wrapped_us, *kinds, room.t, room.x, room.y, room.p
     )
-    # A sparse chunk is copied, so that keeping it does not keep a whole block's room alive.
-    found = room[:n_found] if 2 * n_found > len(room) else room[np.arange(n_found)]
-    return Surveyed(found, in_order, (x_max + 1, y_max + 1))
+    return Surveyed(filled(room, n_found), in_order, (x_max + 1, y_max + 1))
 
 
 @njit(cache=True, nogil=True)

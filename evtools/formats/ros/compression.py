@@ -2,16 +2,12 @@
 
 import bz2
 import struct
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import lz4.frame
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from evtools.formats.zstd import zstd
 
 MAX_CHUNK_BYTES = 2**30
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

@@ -12,8 +12,9 @@ from typing import Any
 from evtools.core.errors import EvtoolsError, InputError, LimitError
 from evtools.core.source import Source
 from evtools.formats.ros import bag, mcap, sqlite
-from evtools.formats.ros.compression import ZSTD_MAGIC, zstd
+from evtools.formats.ros.compression import ZSTD_MAGIC
 from evtools.formats.ros.storage import Batch, Scan, Storage
+from evtools.formats.zstd import zstd
 
 MAX_METADATA_BYTES = 2**24
 
