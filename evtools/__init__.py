@@ -1,4 +1,4 @@
-"""Read, convert and filter event-camera recordings, and make tensors of them. See docs/python.md."""
+"""Read, convert and filter event recordings, and make tensors of them. See docs/python.md."""
 
 from typing import TYPE_CHECKING
 

@@ -61,6 +61,16 @@ def test_a_unit_that_the_file_states(read):
     assert read(save_parquet, **columns | {"t": pa.array(T, pa.duration("us"))}) == EVENTS
 
 
+def test_named_arrays_have_no_order_to_override(read):
+    assert read(np.savez, t=T, y=Y, x=X, p=P, selection={"columns": "t,x,y,p"}) == EVENTS
+
+
+def test_an_offset_is_added_only_as_dsec_means_it(read):
+    assert read(np.savez, t=T - T[0], x=X, y=Y, p=P, t_offset=T[0]) == EVENTS
+    with pytest.raises(InputError, match="t_offset"):
+        read(np.savez, t=(T - T[0]) / 1e6, x=X, y=Y, p=P, t_offset=T[0] / 1e6)
+
+
 def test_whole_floats_are_not_taken_for_seconds(read):
     table = np.stack([X, Y, T, P], 1).astype(float)
     with pytest.raises(InputError, match="--time-unit us"):

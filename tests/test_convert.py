@@ -15,7 +15,7 @@ from evtools import Events, Frame, Imu, Triggers
 from evtools.core.choices import TargetName
 from evtools.formats.targets import TARGETS
 from tests.builders.common import SIZE, random_events
-from tests.builders.dialects import write_mvsec
+from tests.builders.dialects import write_m3ed, write_mvsec
 from tests.builders.packed import write_multispectral
 from tests.builders.tables import write_npz
 
@@ -119,6 +119,15 @@ def test_unix_times_are_kept_or_refused_with_a_way_on(run, name):
     assert evtools.open(output).read() == events.shifted(-events.t[0])
 
 
+@pytest.mark.parametrize("name", CAMERA_CLOCKS)
+def test_faerys_own_origin_is_added_back(run, name):
+    events = random_events(start=UNIX_US)
+    source, _ = convert(run, write_npz(Path("in"), events), "csv")
+    output = f"faery{TARGETS[name].suffixes[0]}"
+    faery.events_stream_from_file(source).to_file(output, version=name.replace("dat", "dat2"))
+    assert evtools.open(output).read() == events
+
+
 def test_csv_spells_every_length_of_time(run):
     t = np.unique(
         [sign * (10**n + step) for n in range(16) for step in (-1, 0, 7) for sign in (1, -1)]
@@ -141,6 +150,13 @@ def test_dsecs_index_and_its_limit(run):
     assert "would wrap" in convert(run, write_npz(Path("in"), events), "dsec", "-f", status=1)[1]
 
 
+def test_zero_time_and_a_range_take_in_every_device(run, events):
+    write_m3ed(Path("in"), events.shifted(500_000), events)
+    run("convert", "in", "-o", "a.aedat4", "--zero-time")
+    assert evtools.open("a.aedat4", device=1).read() == events.shifted(-events.t[0])
+    assert "device 1 holds nothing" in run("convert", "in", "-o", "a.h5", "--start", "0s").stderr
+
+
 def test_one_device_of_several(run, events):
     write_mvsec(Path("in"), random_events(5), events)
     assert evtools.open(convert(run, "in", "csv", "--device", 1)[0]).read() == events
@@ -151,6 +167,7 @@ def test_one_device_of_several(run, events):
     [
         ("-o a.xyz", "end the output in"),
         ("-o a.csv --to evt3", "does not go with .csv"),
+        ("-o a.csv.gz --to csv", "end the output in"),
         ("-o out/", "is a folder"),
         ("-o - --to parquet", "cannot go to a pipe"),
     ],

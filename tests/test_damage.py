@@ -12,6 +12,7 @@ from evtools import Events, InputError, LimitError, Note
 from evtools.ops.activity import GapFinder, RateHistogram
 from tests.builders import aedat4
 from tests.builders.common import SIZE, random_events
+from tests.builders.dialects import write_v2e
 from tests.builders.packed import write_multispectral
 from tests.builders.prophesee import write_dat, write_evt3
 from tests.builders.tables import write_text
@@ -39,8 +40,29 @@ def test_swapped_neighbours_in_a_sparse_stream_are_no_reset(tmp_path, block_byte
     events.t[:] = np.arange(200) * 100_000
     order = np.arange(200)
     for first in np.random.default_rng(0).choice(50, 12, replace=False) * 4:
-        order[first : first + 3] = order[first : first + 3][::-1]
+        order[first : first + 2] = first + 1, first
     assert read(write_dat(tmp_path / "a", events[order])) == events
+
+
+def test_a_reset_among_a_few_events(tmp_path):
+    t = np.array([5, 6, 7, 0, 1, 2, 3]) * 100_000
+    path = write_dat(tmp_path / "a", Events(t, *np.ones((3, 7))))
+    assert [read(path, segment=n).t.tolist() for n in (0, 1)] == [t[:3].tolist(), t[3:].tolist()]
+
+
+@pytest.mark.parametrize("n_bytes", [8, 2**19])
+@pytest.mark.parametrize(("start", "wrong"), [(3 * 10**9, 7), (1_000, 2**32 - 3)])
+def test_one_wrong_time_is_no_rollover(run, block_bytes, n_bytes, start, wrong):
+    block_bytes(n_bytes)
+    events = random_events(n=200, start=start)
+    events.t[100] = wrong
+    found = findings(run, write_dat(Path("a"), events), status=1)
+    assert found["reset"]["after_us"] == events.t[101]
+
+
+def test_a_rollover_in_a_table_is_reported(run):
+    events = random_events(start=2**32 - 200_000)
+    assert findings(run, write_v2e(Path("a"), events), status=0)["rollover"]["count"] == 1
 
 
 def test_a_longer_disorder_can_be_allowed(tmp_path, events):

@@ -75,7 +75,7 @@ def test_v2es_clock_unwraps_also_for_a_time_range(tmp_path):
 @pytest.mark.parametrize("form", ["root", "nested", "compound", "matrix"])
 def test_layouts_of_no_project(tmp_path, events, form):
     columns = {"timestamps": events.t / 1e6, "xs": events.x, "ys": events.y, "pol": events.p}
-    with h5py.File(tmp_path / "a", "w") as file:
+    with h5py.File(tmp_path / "a", "w", userblock_size=512 * (form == "root")) as file:
         if form == "compound":
             file["data"] = np.rec.fromarrays(list(columns.values()), names=list(columns))
         elif form == "matrix":

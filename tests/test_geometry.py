@@ -110,6 +110,11 @@ def test_boxes_are_clipped_or_dropped_with_their_columns():
     assert cropping.report.n_boxes_removed == 2
 
 
+def test_a_rounded_up_scale_does_not_bring_back_what_a_crop_cut():
+    boxes = [[10, 8, 30, 20], [1, 4, 30, 20]]
+    assert moved_boxes(boxes, crop=(0, 0, 9, 20), scale="1/4").tolist() == [[0.25, 1, 2.25, 5]]
+
+
 def test_columns_of_unknown_meaning_are_left_and_noted():
     assert moved_boxes([[1, 2, 3, 4]], flip="x").tolist() == [[61, 2, 63, 4]]
     with pytest.warns(evtools.Note, match="first four"):

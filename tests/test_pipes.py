@@ -109,6 +109,37 @@ def test_a_producer_that_fails_takes_the_pipeline_with_it(run):
     assert (job.returncode, os.listdir()) == (1, ["a.npz"])  # noqa: PTH208
 
 
+@pytest.mark.parametrize("n", [5, 1_500_000])
+@pytest.mark.parametrize("name", ["csv", "evt2", "evt3", "dat"])
+def test_a_failure_is_marked_in_formats_that_have_no_end(run, name, n):
+    events = random_events(n=n)
+    events.x[-1] = 99
+    data = run(
+        "convert", write_npz(Path("a"), events), "-o", "-", "--to", name, status=1
+    ).stdout_bytes
+    assert "that wrote it failed" in run("pack", "-", "-o", "b.h5", input=data, status=1).stderr
+
+
+def test_two_streams_in_one_pipe_are_refused(run, raw):
+    data = run("convert", raw, "-o", "-").stdout_bytes
+    assert "after its end" in run("info", "-", input=2 * data, status=1).stderr
+
+
+@needs_posix
+def test_a_short_write_is_a_failure_also_without_buffering(run, raw):
+    run("convert", raw, "-o", "whole.csv")
+    job = shell("ulimit -f 8; PYTHONUNBUFFERED=1 evtools convert in.raw -o - --to csv > a.csv")
+    assert job.returncode == 1 and "cannot be written" in job.stderr
+
+
+@needs_posix
+def test_a_closed_pipe_hides_neither_notes_nor_damage(run):
+    write_npz(Path("a.npz"), random_events(n=500_000), size=None)
+    assert "extent" in shell("evtools convert a.npz -o - | head -c 9 > /dev/null").stderr
+    Path("b").write_bytes(write_dat(Path("b"), random_events()).read_bytes()[:-1])
+    assert shell("evtools info b --check | true").returncode == 1
+
+
 @needs_posix
 @pytest.mark.parametrize("name", ["csv", "arrow"])
 def test_head_ends_quietly(run, name):

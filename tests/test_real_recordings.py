@@ -49,6 +49,11 @@ def test_the_manifests_values(tmp_path, name, packed):
             assert sum(int(frame.pixels.sum()) for frame in frames) == entry["sum_frame_pixels"]
 
 
+def test_libcaers_rollover_is_reported():
+    findings = evtools.info(FOLDER / "ros2/libcaer_rollover", check=True)["findings"]
+    assert [each["count"] for each in findings if each["kind"] == "rollover"] == [1]
+
+
 def test_every_digit():
     for name in DIGITS:
         check(evtools.info(FOLDER / name, size=(34, 34)), MANIFEST[name])

@@ -50,6 +50,10 @@ def read(tmp_path):
         (["t_ms|x|y|p"], "{t}e-3|{x}|{y}|{p}"),
         (["t,x,y,p", "us,px,px,"], "{t}.00,{x},{y},{p}"),
         (["# columns: y x p t"], "{y} {x} {p} {t}"),
+        ([], "{s} {x} {y} {p} # a remark"),
+        (["# columns: t_ms, y, x, p (0=off, 1=on)"], "{t}e-3 {y} {x} {p}"),
+        (["# time in ms", "# pulse width 10, height 20"], "{t}e-3 {x} {y} {p}"),
+        (["t,x,y,polarity (on/off)"], "{t},{x},{y},{p}"),
         (["t,x,y,p\r"], "{t},{x},{y},{p}\r\n,,,\r\n\r\n# remark\r"),
     ],
 )
@@ -108,6 +112,8 @@ def test_times_round_as_exact_decimals_do(read, unit, power):
         ("t", ["0", "9000000000"], {}, [0, 9 * 10**9]),
         ("t", ["0", "1", "1.5"], {}, [0, 10**6, 1_500_000]),
         ("t", ["0"] * 5000 + ["1e-06"], {}, [0] * 5000 + [1]),
+        ("t", ["0.0", "1"], {}, [0, 10**6]),
+        ("t", ["4294967290", "5"], {}, [2**32 - 6, 2**32 + 5]),
         ("t", ["1.0", "2.0"], {}, [10**6, 2 * 10**6]),
         ("t", ["99999", "1e+05", "1.5e+07"], {}, [99_999, 100_000, 15_000_000]),
         ("t", ["-0.5", "0.5"], {}, [-500_000, 500_000]),
@@ -147,6 +153,17 @@ def test_later_rows_may_settle_the_order(read):
     [
         (["t,x,y,p", "1,2,3,1", "2,2,,1", "3,2,3,1"], r"line 3 \('2,2,,1'\) is not a row"),
         (["t,x,y,p", "1,2,?,1", "2,2,3,1"], "line 2"),
+        (["1000,5,5,1", "3000,6,6,0", "2000,7,7,1", "4000,8,8,0"], "t,x,y,p or x,y,t,p"),
+        (["0.1 nan nan 1", "0.2 2 3 1"], "line 1"),
+        (["0.1,2,3,1,a,b", "0.2,2,3,1"], "6 columns"),
+        (["t,x,y,p", "NaN,NaN,NaN,NaN", "1,2,3,1"], "line 2"),
+        (["t,x,y,p", "true,2,3,1"], "line 2"),
+        (["# t_ms,y,x,val", "1.5,2,3,1"], "do not name"),
+        (["time ms x y p", "1.5 2 3 1"], "do not name"),
+        (["t,x,y,p", "1,10,7,1,0"], "4 names for 5 columns"),
+        (["t,x,y,p", "1000.0,1.0,1.0,1.0"], "--time-unit us"),
+        (["t,x,y,p", "1589163147368868.5,1,1,1"], "too large for its unit"),
+        (["t;x;y;p", "1;999;2;1", "2;1.000;2;1"], "thousands marks"),
         (["1,2,,1", "0.2,2,3,1"], "line 1"),
         (["t,x,y,p", "1,2,3,1", "#REF!,2,3,1"], "line 3"),
         (["t,x,y,p", "1,2,3,1", "2,2,3,1,7"], "line 3"),
@@ -166,7 +183,7 @@ def test_later_rows_may_settle_the_order(read):
         (["t_us;x;y;p", "1.001;2;3;1", "1.250;2;3;1"], "decimals or thousands"),
         (["t,x,y,p", '"11,200,224",2,3,1'], "thousands marks"),
         (["t;x;y;p", "11\xa0200\xa0224;2;3;1"], "thousands marks"),
-        (["t_us,x,y,p", "1.58916E+15,2,3,1"], "spreadsheet has rounded"),
+        (["t_us,x,y,p", "1.58916E+15,2,3,1"], "rounded on saving"),
         ("t,x,y,p\n1,2,3,1\n".encode("utf-16"), "UTF-16"),
         (["Dear reader,", "there are no events here."], "no rows"),
     ],
@@ -190,6 +207,10 @@ def test_a_cut_anywhere_in_the_last_row(read, template):
             assert read("\n".join([*lines[:-1], lines[-1][:length]])) == EVENTS[:-1]
     with pytest.warns(Note, match="cut short"):
         assert read("\n".join(lines) + "\n" + "\0" * 3_000_000) == EVENTS
+
+
+def test_a_swapped_last_pair_is_no_cut(read):
+    assert read("x,y,p,t\n5,6,1,0.1\n5,6,1,0.3\n7,8,1,0.2").x.tolist() == [5, 7, 5]
 
 
 def test_an_endless_line_is_refused(read):
@@ -230,6 +251,8 @@ def test_rpg_images_that_are_missing_or_elsewhere(tmp_path):
     (tmp_path / "images/a.png").unlink()
     with pytest.warns(Note, match="lacks 1 of the images"):
         assert evtools.info(tmp_path / "events.txt")["n_frames"] == 1
+    (tmp_path / "images/b c.png").unlink()
+    assert evtools.info(tmp_path, check=True, size=(64, 48))["damaged"]
     (tmp_path / "images.txt").write_text("0.1 ../picture.png")
     with pytest.raises(InputError, match="inside its folder"):
         evtools.open(tmp_path / "events.txt")
@@ -238,5 +261,7 @@ def test_rpg_images_that_are_missing_or_elsewhere(tmp_path):
 def test_an_archive_with_no_single_recording(tmp_path):
     with pytest.raises(InputError, match=r"2 files \(a.csv, b.csv\)"):
         evtools.open(zip_of(tmp_path / "a.zip", {"a.csv": "", "b.csv": ""}))
+    with pytest.raises(InputError, match="2 files"):
+        evtools.open(zip_of(tmp_path / "a.zip", {"a.raw": "", "b.csv": "", "README.txt": ""}))
     with pytest.raises(InputError, match="Save it as CSV"):
         evtools.open(zip_of(tmp_path / "a.xlsx", {"[Content_Types].xml": "", "xl/a.xml": ""}))

@@ -9,6 +9,7 @@ from time import monotonic
 import click
 
 from evtools.core.progress import Progress, silent
+from evtools.core.stdout import is_stdout
 
 _UPDATE_SECONDS = 0.05
 
@@ -49,7 +50,7 @@ def progress_bar(title: str) -> Iterator[Progress]:
 
 
 def report_written(output: str, n_windows: int | None = None) -> None:
-    if is_watched() and output != "-":
+    if is_watched() and not is_stdout(output):
         path = Path(output)
         n_bytes = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
         windows = f"{n_windows:,} window{'s' * (n_windows != 1)}, " if n_windows else ""

@@ -51,7 +51,9 @@ _MAX_LISTED_PIXELS = 100
 @click.option("--polarity", metavar="on|off", help="Keep only this polarity.")
 @click.option("--rectify", metavar="MAP", help="Move pixels by a DSEC rectify_map.h5, or a .npy.")
 @click.option("--crop", metavar="X,Y,W,H", help="Keep this rectangle; also written WxH+X+Y.")
-@click.option("--flip", metavar="x|y|xy", help="x swaps left and right, and y top and bottom.")
+@click.option(
+    "--flip", multiple=True, metavar="x|y|xy", help="x swaps left and right, and y top and bottom."
+)
 @click.option("--rotate", metavar="90|180|270", help="Turn clockwise.")
 @click.option("--scale", metavar="FACTOR|WxH", help="Shrink, such as by 0.5 or 1/3, or to 320x240.")
 @options.selection
@@ -74,6 +76,7 @@ def filter(recording: str, output: str, **keywords: Any) -> None:
 
     import evtools
 
+    keywords["flip"] = ",".join(keywords["flip"]) or None
     names = [field.name for field in fields(evtools.Filters)]
     filters = evtools.Filters(**{name: keywords.pop(name) for name in names})
     with progress_bar("Filtering") as progress:

@@ -40,12 +40,11 @@ def info(recording: str, as_json: bool, **keywords: Any) -> None:
 
     with progress_bar("Reading") as progress:
         summary = evtools.info(recording, progress=progress, **keywords)
+    click.get_current_context().meta["damaged"] = summary.get("damaged")
     if as_json:
         click.echo(json.dumps(summary, indent=2))
     else:
         click.echo("\n".join(f"{label:<10}{text}" for label, text in _rows(summary)))
-    if summary.get("damaged"):
-        raise click.exceptions.Exit(1)
 
 
 def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 import warnings
 from importlib import import_module
 from typing import Any
@@ -27,6 +28,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        result = None
         try:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("default", Note)
@@ -37,7 +39,6 @@ class _Commands(click.Group):
         except BrokenPipeError:
             # The reader has all that it wants. Python would complain when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return None
         except OSError as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
@@ -53,6 +54,8 @@ class _Commands(click.Group):
                 # A pass over events says more of the same damage than one over frames.
                 if not any(other.startswith(f"{message}. ") for other in messages):
                     click.echo(f"Note: {message}", err=True)
+        if ctx.meta.get("damaged"):
+            ctx.exit(1)
         return result
 
 
@@ -72,12 +75,25 @@ def main() -> None:
     """
 
 
+def _report_unraisable(details: "sys.UnraisableHookArgs") -> None:
+    """For an exception in a callback or a finalizer, where it cannot end the job."""
+    error = details.exc_value
+    if isinstance(error, KeyboardInterrupt | SystemExit):
+        code = error.code if isinstance(error, SystemExit) else None
+        number = code - 128 if isinstance(code, int) else signal.SIGINT
+        threading.Timer(0.001, os.kill, (os.getpid(), number)).start()
+    elif "h5py" not in str(details.object):
+        # h5py fails to close what is on a full disk, which the job's own error then says.
+        sys.__unraisablehook__(details)
+
+
 def run() -> None:
     """The program's entry point: `main`, with settings that belong to a whole process."""
     # A scheduler's kill then unwinds as Ctrl-C does, and removes the unfinished output.
     for ending in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
         if signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, lambda number, frame: sys.exit(128 + number))
+    sys.unraisablehook = _report_unraisable
     # Importing numba makes many objects and no garbage; collecting then, or at exit, is wasted.
     gc.set_threshold(200_000)
     # Nothing here multiplies matrices, and OpenBLAS's idle threads spin while a job starts.

@@ -94,6 +94,7 @@ def _signs(values: ArrayLike) -> Array:
         flags = np.ascontiguousarray(column).view(np.uint8)
         if flags.max(initial=0) <= 1:
             return to_signs(flags)
+        raise InputError(f"p must hold -1/+1, 0/1 or booleans, not {flags.max()}")
     polarity = whole_numbers("p", column, np.int8)
     if polarity.min(initial=0) < -1 or polarity.max(initial=0) > 1:
         raise InputError("p must hold -1/+1, 0/1 or booleans")

@@ -65,5 +65,6 @@ def check_time_range(first_us: float, last_us: float) -> None:
         if not -MAX_TIME_US < t_us < MAX_TIME_US:
             raise LimitError(
                 f"a time of {t_us / 1e6:.6g} s is past the limit of {MAX_TIME_US // 10**6:,} s "
-                "(the year 2106). Check the unit of the times"
+                "(the year 2106). Check the unit of the times, which --time-unit sets for text and "
+                "arrays"
             )

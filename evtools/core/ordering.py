@@ -13,8 +13,8 @@ from evtools.core.reader import Packet, Surveyed
 
 # Bounds memory when the clock stands still, so that no chunk ever grows old.
 _MAX_HELD_EVENTS = 2**23
-# In a sparse stream even neighbours are far apart in time, so passing a few is jitter too.
-_NEIGHBOURS = 4
+# In a sparse stream even neighbours are far apart in time, so a swapped pair is jitter too.
+_NEIGHBOURS = 1
 _NEIGHBOUR_US = 1_000_000
 _NEVER_US = -(2**62)
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -83,24 +82,12 @@ def _staging_folder(folder: Path, resources: ExitStack) -> Path:
 
 
 @contextmanager
-def opened_output(
-    output: str | os.PathLike[str], *, force: bool, inputs: Iterable[Path]
-) -> Iterator[BinaryIO]:
-    """A file that is published if the block ends well, or standard output for `-`."""
-    if os.fspath(output) != "-":
-        with publishing(Path(output), force=force, inputs=inputs) as path:
-            # Emptying the unnamed file would make ext4 flush it on closing.
-            mode: Literal["r+b", "wb"] = "r+b" if path.exists() else "wb"
-            with path.open(mode) as file:
-                yield file
-        return
-    try:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise OutputError(f"standard output cannot be written: {error.strerror}") from error
+def publishing_file(output: Path, *, force: bool, inputs: Iterable[Path]) -> Iterator[BinaryIO]:
+    with publishing(output, force=force, inputs=inputs) as path:
+        # Emptying the unnamed file would make ext4 flush it on closing.
+        mode: Literal["r+b", "wb"] = "r+b" if path.exists() else "wb"
+        with path.open(mode) as file:
+            yield file
 
 
 def _check_replaceable(output: Path, force: bool, owns: Callable[[str], bool] | None) -> None:

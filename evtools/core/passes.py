@@ -24,6 +24,7 @@ class Faults:
     damage: list[str] = field(default_factory=list)
     disorder: Disorder = field(default_factory=Disorder)
     resets: list[Reset] = field(default_factory=list)
+    rollovers: list[int] = field(default_factory=list)
     n_outside: int = 0
 
 
@@ -132,6 +133,7 @@ class Passes:
             end_us,
             self.threads,
             damage=faults.damage.append,
+            rolled_over=faults.rollovers.append,
             last=is_last,
         )
 
@@ -140,6 +142,9 @@ class Passes:
         width = height = 0
         for packet in self.reader.packets(request):
             if (Events if isinstance(packet, Surveyed) else type(packet)) in request.kinds:
+                if self.reader.origin_us:
+                    stored = packet.events if isinstance(packet, Surveyed) else packet
+                    packet = stored.shifted(self.reader.origin_us)
                 packet = Surveyed.of(packet) if isinstance(packet, Events) else packet
                 if isinstance(packet, Surveyed):
                     width, height = max(width, packet.extent[0]), max(height, packet.extent[1])

@@ -66,7 +66,8 @@ class Request:
     A reader may use `kinds` and the times to save work, and may give more than they ask for.
     It calls `advance` with the fraction of the pass that is done, and `damage` with words that
     follow the file's name ("is cut short after byte 80") for damage that it reads up to or past.
-    `last` goes to `Source.open`.
+    A reader with no `clock_range_us` tells `rolled_over` of those that it unwraps. `last` goes
+    to `Source.open`.
     """
 
     device: int
@@ -77,6 +78,7 @@ class Request:
     threads: int = 1
     advance: Callable[[float], None] = lambda fraction: None
     damage: Callable[[str], None] = lambda words: None
+    rolled_over: Callable[[int], None] = lambda count: None
     last: bool = False
 
 
@@ -89,6 +91,8 @@ class Reader(ABC):
     """How far back an event may step and still count as jitter, not as a broken clock."""
     clock_range_us: int | None = None
     """The period of the stored clock, whose rollovers the reader unwraps."""
+    origin_us = 0
+    """What the header says to add to every time that `packets` gives."""
 
     def __init__(self, source: Source, hints: Hints) -> None:
         self.source = source

@@ -119,12 +119,16 @@ class Recording(Passes):
 
     def first_time(self) -> int:
         """The time of the first event, or else of the first frame, or else 0."""
+        first_us = self.first_event_time()
+        return int(min(self.frame_times(), default=0)) if first_us is None else first_us
+
+    def first_event_time(self) -> int | None:
         view = replace(self, threads=1, keeps_stream=True, faults=Faults())
         firsts = []
         for band in self.bands or (None,):
             opening = next(view._pass((Events,), band, on_sensor=False), None)
-            firsts += [opening.t[0]] if isinstance(opening, Events) else []
-        return int(min(firsts or self.frame_times(), default=0))
+            firsts += [int(opening.t[0])] if isinstance(opening, Events) else []
+        return min(firsts, default=None)
 
     def events(
         self, chunk_size: int | None = None, advance: Advance | None = None

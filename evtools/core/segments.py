@@ -10,6 +10,7 @@ import numpy as np
 
 from evtools.core.errors import InputError, LimitError
 from evtools.core.events import Events
+from evtools.core.limits import check_time_range
 from evtools.core.ordering import Reset
 from evtools.core.reader import Packet
 from evtools.core.samples import Boxes, Frame
@@ -92,6 +93,7 @@ def across_resets(
                 )
         elif isinstance(packet, Events):
             first_us, last_us = int(packet.t[0]), int(packet.t[-1])
+            check_time_range(first_us, last_us)
             if len(segments) == n_resets:
                 end_us = segments[-1].last_us + segments[-1].shift_us + 1 if segments else first_us
                 segments.append(_Segment(first_us, last_us, end_us - first_us))

@@ -39,7 +39,8 @@ class Source:
     @property
     def files(self) -> list[Path]:
         """What an output must not replace."""
-        return [] if self.n_bytes is None else [self.path]
+        # Standard input may be a file that the shell opened.
+        return [path for path in (self.path, Path("/dev/stdin")) if path.is_file()][:1]
 
     def open(self, last: bool = False) -> BinaryIO:
         """The bytes from the start, to read in order. `last` promises that no pass follows."""

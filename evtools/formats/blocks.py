@@ -6,13 +6,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from evtools.core.columns import Array
+from evtools.core.errors import InputError
 from evtools.core.reader import Request
 from evtools.core.source import Source
+from evtools.core.stdout import FAILURE_MARK, PRODUCER_FAILED
 
 # Small enough that a block and its events stay in the processor's cache.
 BLOCK_BYTES = 2**19
 # A record of zeros is a valid event, but no camera repeats one for this long.
 _MIN_HOLE_BYTES = 512
+_MARK_BYTES = len(FAILURE_MARK) // 2
 
 
 def byte_blocks(
@@ -27,6 +30,9 @@ def byte_blocks(
             block = np.empty(length, np.uint8)
             n_bytes = file.readinto(block.data)  # type: ignore[attr-defined]
             request.advance(source.fraction(file))
+            # Half, since the mark may lie across two blocks.
+            if block[:n_bytes][-_MARK_BYTES:].tobytes() == FAILURE_MARK[:_MARK_BYTES]:
+                raise InputError(PRODUCER_FAILED)
             if n_bytes:
                 yield block[:n_bytes]
     if source.ended_early:

@@ -1,6 +1,7 @@
 """Recordings inside gzip, Zstandard or zip."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -20,7 +21,11 @@ from evtools.formats.zstd import zstd
 # What each library raises for data that is damaged, encrypted or coded in an unknown way.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OverflowError)
 _GZIP_BYTES = 2**17
-_TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
+_ACCESSORY = re.compile(
+    r"(/|\.(md|pdf|png|jpe?g|ya?ml|json|xml|bias|tmp_index))$|(^|/)(\.|__MACOSX/)"
+    r"|(readme|licen[sc]e|calib|bias)[^/]*\.txt$|(^|/)(readme|licen[sc]e)$",
+    re.IGNORECASE,
+)
 
 
 class _Compressed(Source):
@@ -178,22 +183,17 @@ def close_archive(archive: zipfile.ZipFile) -> None:
 def unzipped(source: Source) -> Source:
     """The recording in an archive, or the archive itself if it is NPZ."""
     archive = open_archive(source)
-    paths = {name: PurePosixPath(name) for name in archive.namelist() if not name.endswith("/")}
-    names = [
-        name
-        for name, path in paths.items()
-        if not path.name.startswith(".") and "__MACOSX" not in path.parts
-    ]
-    for fits in (
-        lambda path: path.name.lower() == "events.txt",
-        lambda path: path.suffix != ".npy",
-        lambda path: path.suffix.lower() in _TEXT_SUFFIXES and "readme" not in path.name.lower(),
-    ):
-        if len(fitting := [name for name in names if fits(paths[name])]) == 1:
-            return Zipped(source, archive, fitting[0])
+    names = [name for name in archive.namelist() if not _ACCESSORY.search(name)]
+    # RPG's archives hold more text, which is no recording.
+    if any(PurePosixPath(name).name.lower() == "events.txt" for name in names):
+        names = [name for name in names if "event" in PurePosixPath(name).name.lower()]
+    is_npz = all(name.endswith(".npy") for name in archive.namelist())
+    if len(names) == 1 and not is_npz:
+        return Zipped(source, archive, names[0])
     close_archive(archive)
-    if names and all(name.endswith(".npy") for name in names):
+    if is_npz:
         return source
+    names = archive.namelist() if len(names) < 2 else names
     if "[Content_Types].xml" in names or "content.xml" in names:
         raise InputError("is a spreadsheet or another office document. Save it as CSV")
     listing = ", ".join(names[:5]) + ", ..." * (len(names) > 5)

@@ -52,7 +52,7 @@ def named_order(names: Sequence[str]) -> Order | None:
 def columns_named(role: str, names: Sequence[str]) -> list[int]:
     if role == "t":
         return [place for place, name in enumerate(names) if _is_time(_words(name))]
-    joined = ["".join(_words(name)) for name in names]
+    joined = ["".join(_words(re.sub(r"(?<=\S)\s*[(\[].*", "", name))) for name in names]
     usual, other = ([n for n, name in enumerate(joined) if name in group] for group in _NAMES[role])
     return usual or other
 

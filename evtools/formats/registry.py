@@ -12,6 +12,7 @@ from typing import NamedTuple
 from evtools.core.errors import InputError, SettingsError
 from evtools.core.reader import Hints, Reader
 from evtools.core.source import Folder, Source, Stream
+from evtools.core.stdout import FAILURE_MARK, PRODUCER_FAILED
 from evtools.formats.prophesee.header import read_header
 
 STANDARD_INPUT = Path("<stdin>")
@@ -35,6 +36,13 @@ class Format(NamedTuple):
 def _opens_with(pattern: bytes) -> Recognizer:
     match = re.compile(pattern).match
     return lambda source, head: bool(match(head))
+
+
+def _is_hdf5(source: Source, head: bytes) -> bool:
+    # A block of the writer's own may come first, as in MATLAB's files.
+    return any(
+        source.head(4096).startswith(b"\x89HDF\r\n\x1a\n", at) for at in (0, 512, 1024, 2048)
+    )
 
 
 def _is_text(source: Source, head: bytes) -> bool:
@@ -63,7 +71,7 @@ FORMATS = (
     Format(
         "Event Stream", _opens_with(rb"Event Stream[\0-\x08]"), "event_stream:EventStreamReader"
     ),
-    Format("HDF5", _opens_with(rb"\x89HDF\r\n\x1a\n"), "hdf5.opening:open_hdf5"),
+    Format("HDF5", _is_hdf5, "hdf5.opening:open_hdf5"),
     _ROS,
     Format("NPY", _opens_with(rb"\x93NUMPY"), "arrays.npy:NpyReader"),
     Format("NPZ", _opens_with(_ZIP), "arrays.npy:NpzReader"),
@@ -71,7 +79,7 @@ FORMATS = (
     Format("Arrow stream", _opens_with(rb"\xff{4}"), "arrays.pipe:ArrowReader"),
     Format("text", _is_text, "text.reader:TextReader"),
     Format(
-        "N-MNIST",
+        "N-MNIST named .bin",
         lambda source, head: source.name.lower().endswith((".bin", ".bs2")),
         "nmnist:NmnistReader",
     ),
@@ -93,8 +101,12 @@ def open_reader(path: str | os.PathLike[str], hints: Hints) -> Reader:
             if re.match(magic, head):
                 source = pkgutil.resolve_name(f"evtools.formats.compressed:{wrapper}")(source)
                 head = source.head(_HEAD_BYTES)
+        if not head and source.ended_early:
+            raise InputError("is cut short at the very start of its compressed data")
         if not head and source.n_bytes is None:
             raise InputError("nothing came through the pipe. Check the command that feeds it")
+        if head.endswith(FAILURE_MARK):
+            raise InputError(PRODUCER_FAILED)
         if not head:
             raise InputError("the file is empty. Check that it was recorded or copied whole")
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -128,8 +140,9 @@ def _source(name: str | os.PathLike[str]) -> Source:
 
 
 def _recording_in(folder: Path) -> Source:
-    if (folder / "events.txt").is_file():
-        return Source(folder / "events.txt")
+    for name in "events.txt", "events.txt.gz":
+        if (folder / name).is_file():
+            return Source(folder / name)
     # A ROS 2 recorder numbers its files, and describes them only if it ends well.
     parts = (re.fullmatch(r"(.+)_\d+\.(db3|mcap)(\.zstd)?", path.name) for path in folder.iterdir())
     if (folder / "metadata.yaml").is_file() or len({part[1] for part in parts if part}) == 1:

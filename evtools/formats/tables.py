@@ -1,7 +1,7 @@
 """Events from a table of numbers: which column is which, and the unit of its times."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 
 import numpy as np
@@ -11,9 +11,9 @@ from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.limits import MAX_SIDE, Size, check_time_range
 from evtools.core.parallel import ordered_map
-from evtools.core.reader import Hints, Surveyed
+from evtools.core.reader import Hints, Request, Surveyed
 from evtools.core.units import NANOSECONDS_PER
-from evtools.formats.clock import Unwrapper
+from evtools.formats.clock import unwrapped
 from evtools.formats.naming import ROLES, Order, named_order, unit_in
 
 Block = Sequence[Array]
@@ -38,35 +38,24 @@ class Layout:
     order: Order
     unit: str
     is_unit_inferred: bool = False
+    offset_us: int = 0
 
     def read(
-        self, fetched: Iterable[Fetched], threads: int, max_disorder_us: int, offset_us: int = 0
+        self, fetched: Iterable[Fetched], request: Request, max_disorder_us: int
     ) -> Iterator[Surveyed]:
-        """Events, with the rollovers of a column of 32-bit microseconds undone."""
+        return unwrapped(
+            ordered_map(self.convert, fetched, request.threads), request, max_disorder_us
+        )
 
-        def convert(finish: Fetched) -> tuple[Surveyed, bool]:
-            t, x, y, p = finish()
-            t_us = to_microseconds(t, self.unit)
-            events = Events(t_us + offset_us if offset_us else t_us, x, y, p)
-            # Chunks are the caller's to change, and a library's buffers may not be.
-            vars(events).update(
-                {n: c.copy() for n, c in events.columns().items() if not c.flags.writeable}
-            )
-            return Surveyed.of(events), self.unit == "us" and t.dtype.str[1:] in ("i4", "u4")
-
-        unwrap = Unwrapper(max_disorder_us)
-        is_first = True
-        for chunk, rolls_over in ordered_map(convert, fetched, threads):
-            t = chunk.events.t
-            if rolls_over and len(t):
-                unwrap.stored_us, is_first = int(t[0]) if is_first else unwrap.stored_us, False
-                if chunk.in_order and not unwrap.wrapped_us and t[0] >= unwrap.stored_us:
-                    unwrap.stored_us = int(t[-1])
-                else:
-                    chunk = Surveyed.of(
-                        Events.unchecked(**chunk.events.columns() | {"t": unwrap(t)})
-                    )
-            yield chunk
+    def convert(self, finish: Fetched) -> tuple[Surveyed, bool]:
+        """The events, and whether their times were stored as 32-bit microseconds."""
+        t, x, y, p = finish()
+        t_us = to_microseconds(t, self.unit)
+        events = Events(t_us + self.offset_us if self.offset_us else t_us, x, y, p)
+        # Chunks are the caller's to change, and a library's buffers may not be.
+        locked = {name: c for name, c in events.columns().items() if not c.flags.writeable}
+        vars(events).update({name: column.copy() for name, column in locked.items()})
+        return Surveyed.of(events), self.unit == "us" and t.dtype.str[1:] in ("i4", "u4")
 
 
 def stored_columns(events: Events) -> dict[str, Array]:
@@ -126,6 +115,8 @@ def choose_order(names: Sequence[str] | None, n_columns: int, hints: Hints) -> O
         if len(hints.columns) > n_columns:
             raise InputError(f"has {n_columns} columns, and --columns lists {len(hints.columns)}")
         return tuple(map(hints.columns.index, ROLES))
+    if n_columns < len(ROLES):
+        raise InputError(f"has {n_columns} columns, and events need a time, x, y and a polarity")
     if names is None:
         if n_columns != len(ROLES):
             raise InputError(f"has {n_columns} columns and no names for them. {_NAME_THEM}")
@@ -153,7 +144,7 @@ def settle(
         orders = [order] if order else _allowed_orders(sample, usual)
         if len(orders) != 1 and (is_final or not orders):
             raise _no_single_order(orders)
-        if len(orders) == 1 and (found := unit or _unit_of(sample[orders[0][0]], is_final)):
+        if len(orders) == 1 and (found := unit or _unit_of(sample, orders[0], is_final)):
             return Layout(orders[0], found, is_unit_inferred=unit is None)
     return Layout(order or (0, 1, 2, 3), unit or "us")
 
@@ -191,11 +182,14 @@ def _allowed_orders(sample: Block, usual: Order | None) -> list[Order]:
     # Where just one column has decimals, that is the time, even if they are all zeros.
     decimal = [place for place, column in enumerate(sample) if column.dtype.kind == "f"]
     timed = [order for order in possible if [order[0]] == decimal] or possible
-    return [order for order in timed if _mostly_rises(sample[order[0]])] or list(timed)
+    return [order for order in timed if _mostly_rises(sample, order[0])] or list(timed)
 
 
-def _mostly_rises(column: Array) -> bool:
-    return int(np.count_nonzero(column[1:] < column[:-1])) <= len(column) // 10
+def _mostly_rises(sample: Block, place: int) -> bool:
+    times = sample[place]
+    # In a few rows y may rise by chance, and must not win over a first column with a swapped pair.
+    n_allowed = max(len(times) // 4, 1) if place == 0 else len(times) // 10
+    return int(np.count_nonzero(times[1:] < times[:-1])) <= n_allowed
 
 
 def _no_single_order(orders: Sequence[Order]) -> InputError:
@@ -211,14 +205,18 @@ def _no_single_order(orders: Sequence[Order]) -> InputError:
     )
 
 
-def _unit_of(times: Array, is_final: bool) -> str | None:
+def _unit_of(sample: Block, order: Order, is_final: bool) -> str | None:
     """Decimals are seconds and integers microseconds; None while there is too little to tell."""
+    times = sample[order[0]]
     if times.dtype.kind == "f" and (np.rint(times) != times).any():
         return "s"
     is_telling = len(np.unique(times)) >= _TELLING_TIMES
     if not is_telling and not is_final:
         return None
-    if times.dtype.kind == "f" and is_telling:
+    # Where even x is a decimal, every column was saved as one, whatever it counts.
+    if times.dtype.kind == "f" and (
+        is_telling or (sample[order[1]].dtype.kind == "f" and times.any())
+    ):
         raise InputError(
             "its times are stored as decimals, which means seconds, yet all are whole numbers. "
             "Give their unit, such as --time-unit us"
@@ -231,12 +229,23 @@ def layout_of(
     n_columns: int,
     blocks: Iterator[Block],
     hints: Hints,
-    file_unit: str | None = None,
+    facts: Mapping[str, object],
     usual: Order | None = None,
 ) -> Layout:
+    """`facts` are the single values that are stored beside the columns."""
     order = choose_order(names, n_columns, hints)
     named_unit = unit_in(names[order[0]]) if names and order else None
-    return settle(blocks, order, hints.time_unit or file_unit or named_unit, usual)
+    layout = settle(blocks, order, hints.time_unit or stated_unit(facts) or named_unit, usual)
+    offset = np.asarray(facts.get("t_offset", 0))
+    if offset.size != 1 or (
+        offset.any() and (layout.unit != "us" or offset.dtype.kind not in "iu")
+    ):
+        raise InputError(
+            "has a t_offset, which is understood only as in DSEC: one whole number of "
+            "microseconds, beside times in microseconds. Add it to the times"
+        )
+    check_time_range(offset_us := int(offset.item()), 0)
+    return replace(layout, offset_us=offset_us)
 
 
 def coarseness(times: Array, unit: str) -> str | None:

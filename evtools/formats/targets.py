@@ -12,10 +12,12 @@ from evtools.core.errors import SettingsError
 from evtools.core.events import Events
 from evtools.core.reader import ALL_KINDS
 from evtools.core.samples import Frame, Imu, Triggers
+from evtools.core.stdout import is_stdout
 from evtools.core.track import Track
 
 Write = Callable[[BinaryIO, Sequence[Track]], None]
-STANDARD_STREAM = "-"
+# Names that promise a format, or a compression, that is not written.
+_READ_ONLY_SUFFIXES = (".gz", ".zst", ".zip", ".bz2", ".xz", ".npy", ".bag", ".es")
 
 
 class Target(NamedTuple):
@@ -23,7 +25,8 @@ class Target(NamedTuple):
 
     Without `bands` it gets their events merged, and without `devices` one track. With `streams`
     it never seeks, and so can write to a pipe. With `triggers_first` every trigger comes before
-    the first event, so that it can merge them into one stream.
+    the first event, so that it can merge them into one stream. With `marks_end` a reader can tell
+    that a stream is cut.
     """
 
     title: str
@@ -34,6 +37,7 @@ class Target(NamedTuple):
     devices: bool = False
     streams: bool = False
     triggers_first: bool = False
+    marks_end: bool = False
 
     def load(self) -> Write:
         write: Write = pkgutil.resolve_name(f"evtools.formats.{self.writer}")
@@ -74,7 +78,13 @@ TARGETS = {
     "npz": Target("NPZ", (".npz",), "arrays.npz_writer:write"),
     "parquet": Target("Parquet", (".parquet",), "arrays.parquet:write"),
     "arrow": Target(
-        "an Arrow stream", (".arrows",), "arrays.pipe:write", ALL_KINDS, bands=True, streams=True
+        "an Arrow stream",
+        (".arrows",),
+        "arrays.pipe:write",
+        ALL_KINDS,
+        bands=True,
+        streams=True,
+        marks_end=True,
     ),
 }
 
@@ -83,7 +93,7 @@ def target_for(output: str | os.PathLike[str], name: TargetName | None) -> Targe
     """The format that is named, or else the one that the output's extension asks for."""
     if name is not None:
         check_choice("--to", name, TargetName)
-    if os.fspath(output) == STANDARD_STREAM:
+    if is_stdout(output):
         target = TARGETS[name or "arrow"]
         if not target.streams:
             choices = ", ".join(key for key, known in TARGETS.items() if known.streams)
@@ -102,7 +112,10 @@ def target_for(output: str | os.PathLike[str], name: TargetName | None) -> Targe
     if name is not None and fitting and TARGETS[name] not in fitting:
         usual = TARGETS[name].suffixes[0]
         raise SettingsError(f"{output}: --to {name} does not go with {suffix}. End it in {usual}")
-    if name is None and not fitting:
+    if not fitting and (name is None or suffix in _READ_ONLY_SUFFIXES):
         suffixes = ", ".join(dict.fromkeys(target.suffixes[0] for target in TARGETS.values()))
-        raise SettingsError(f"{output}: end the output in one of {suffixes}, or give --to")
+        raise SettingsError(
+            f"{output}: end the output in one of {suffixes}"
+            + ", or give --to" * (suffix not in _READ_ONLY_SUFFIXES)
+        )
     return fitting[0] if name is None else TARGETS[name]

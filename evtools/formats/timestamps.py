@@ -27,11 +27,16 @@ def read_timestamps(path: Path, unit: str | None = None) -> Array:
     values, header_unit = (_from_npy if path.suffix.lower() == ".npy" else _from_text)(path)
     if not values:
         raise InputError("holds no timestamps. Write one number on each row")
+    return np.array(exact_microseconds(values, unit or header_unit), np.int64)
+
+
+def exact_microseconds(values: list[str], unit: str | None, whole_unit: str = "us") -> list[int]:
+    """With no unit given, decimals are seconds, and a list of integers is in `whole_unit`."""
     integers = all(value.lstrip("+-").isdigit() for value in values)
-    scale = Decimal(NANOSECONDS_PER[unit or header_unit or ("us" if integers else "s")]) / 1000
+    scale = Decimal(NANOSECONDS_PER[unit or (whole_unit if integers else "s")]) / 1000
     times = [round(Decimal(value) * scale) for value in values]
-    check_time_range(float(Decimal(min(times))), float(Decimal(max(times))))
-    return np.array(times, np.int64)
+    check_time_range(float(Decimal(min(times, default=0))), float(Decimal(max(times, default=0))))
+    return times
 
 
 def _from_npy(path: Path) -> tuple[list[str], None]:

@@ -20,7 +20,7 @@ Meaning = TypeVar("Meaning")
 _FLIPS = {
     **dict.fromkeys(["x", "horizontal", "h", "lr"], "x"),
     **dict.fromkeys(["y", "vertical", "v", "ud"], "y"),
-    **dict.fromkeys(["xy", "both", "yx", "x,y"], "xy"),
+    **dict.fromkeys(["xy", "both", "yx", "x,y", "y,x"], "xy"),
 }
 _POLARITIES = {
     **dict.fromkeys(["on", "+1", "1", "positive", "true"], "on"),

@@ -143,18 +143,19 @@ def as_pixels(values: Array, like: Array) -> Array:
 
 
 def move_boxes(boxes: Boxes, moves: Sequence[Move]) -> Boxes:
-    """Clips boxes to the last size, and leaves out those that lie outside it."""
+    """Clips boxes to the sensor after each step, and leaves out those that lie outside one."""
     given = boxes.descriptor
     if given.ndim != 2 or given.shape[1] < 4 or given.dtype.kind not in "iuf":
         raise InputError(f"its boxes, of shape {given.shape}, are not rows of x1, y1, x2, y2")
     rows = given.astype(np.float64)
     corners = _in_order(rows[:, :4].reshape(-1, 2, 2))
     is_blank = ~np.isfinite(corners).all(axis=(1, 2))
+    is_seen = np.ones(len(rows), bool)
     for move in moves:
         corners = move.corners(corners)
-    size = moves[-1].size
-    is_seen = overlap(corners, size)
-    rows[:, :4] = corners.clip(0, size).reshape(-1, 4)
+        is_seen &= overlap(corners, move.size)
+        corners = corners.clip(0, move.size)
+    rows[:, :4] = corners.reshape(-1, 4)
 
     if rows.shape[1] == _WITH_LANDMARKS:
         # A landmark names a pixel, as an event does, and so stands for its centre.

@@ -96,13 +96,16 @@ class Inspection:
     def _remarks(self) -> Iterator[tuple[str, Finding]]:
         if not self.pixels:
             return
-        period_us = self.recording.reader.clock_range_us
-        if period_us and not self._faults.resets:
-            count = self.rates.last_us // period_us - self.rates.first_us // period_us
-            if count:
-                period = format_seconds(period_us)
-                message = f"{_some(count, 'rollover')} of the {period} clock, unwrapped"
-                yield "rollover", {"message": message, "count": count}
+        reader, count = self.recording.reader, sum(self._faults.rollovers)
+        if reader.clock_range_us and not self._faults.resets:
+            first, last = (
+                (t_us - reader.origin_us) // reader.clock_range_us
+                for t_us in (self.rates.first_us, self.rates.last_us)
+            )
+            count = last - first
+        if count:
+            message = f"{_some(count, 'rollover')} of the stored clock, unwrapped"
+            yield "rollover", {"message": message, "count": count}
         if gaps := self.gaps.gaps():
             length, start = format_seconds(gaps[0].length_us), format_seconds(gaps[0].start_us)
             message = (

@@ -1,5 +1,6 @@
 """`info --plot`: the event rate over time, and the activity of each pixel."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,9 @@ def plot(inspection: Inspection, counts: Array, path: Path, image_format: str) -
     figure.suptitle(f"{name}: {counts.sum():,} events, {width}x{height}", parse_math=False)
     _draw_rate(over_time, inspection)
     _draw_pixels(by_pixel, counts, inspection.hot_pixels)
-    figure.savefig(path, format=image_format, dpi=150)
+    # In memory, since matplotlib reports a full disk as any of several errors.
+    figure.savefig(picture := io.BytesIO(), format=image_format, dpi=150)
+    path.write_bytes(picture.getvalue())
 
 
 def _draw_rate(axes: Axes, inspection: Inspection) -> None:

@@ -1,6 +1,7 @@
 """Writing recordings in any format, and saying what that format cannot carry."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,13 +11,14 @@ from typing import NamedTuple
 from evtools.core.errors import InputError, note
 from evtools.core.events import Events
 from evtools.core.limits import Size
-from evtools.core.output import opened_output
+from evtools.core.output import publishing_file
 from evtools.core.progress import Progress
-from evtools.core.reader import ALL_KINDS, Band, Packet
+from evtools.core.reader import ALL_KINDS, Band, Packet, Reader
 from evtools.core.recording import Recording, printable
 from evtools.core.samples import Boxes, Frame, Imu, Triggers
+from evtools.core.stdout import is_stdout, writing_stdout
 from evtools.core.track import Track
-from evtools.formats.targets import STANDARD_STREAM, Target
+from evtools.formats.targets import Target
 from evtools.tasks.opening import AnyPath, holds_nothing
 
 Edit = Callable[[Recording, Track], Track]
@@ -46,30 +48,45 @@ def write_recordings(
     """Write each recording as a device, or the first alone if the target holds only one."""
     kept = recordings if target.devices else recordings[:1]
     inputs = [path for recording in recordings for path in recording.inputs]
-    with opened_output(output, force=force, inputs=[*inputs, *other_inputs]) as file:
-        job = _Job(target, progress, kept, kept[0].first_time() if zero_time else 0)
+    name = "the output" if is_stdout(output) else os.fspath(output)
+    opened = (
+        writing_stdout(marks_failure=not target.marks_end)
+        if is_stdout(output)
+        else publishing_file(Path(output), force=force, inputs=[*inputs, *other_inputs])
+    )
+    with opened as file:
+        # Before the writing, which a pipe's reader may cut short.
+        _note_flattening(name, target, recordings)
+        job = _Job(target, progress, kept, _origin_us(kept) if zero_time else 0)
         tracks = [job.track(number, edit) for number in range(len(kept))]
         target.load()(file, tracks)
 
-    name = "the output" if os.fspath(output) == STANDARD_STREAM else output
     lost = sum((track.lost for track in tracks[1:]), tracks[0].lost)
     if lost:
         listing = ", ".join(f"{count:,} {what}" for what, count in lost.items())
         note(f"{name}: {target.title} cannot carry {listing}. A packed .h5 file keeps them")
-    if len(kept) < len(recordings):
-        note(
-            f"{name}: {target.title} holds one device, and got device 0 of {len(recordings)}. "
-            "Choose another with --device"
-        )
-    if kept[0].bands and not target.bands:
-        channels = ", ".join(str(band.channel) for band in kept[0].bands)
-        merged = "are merged into one stream. Choose one with --bands"
-        fate = merged if len(kept[0].bands) > 1 else "are a plain stream"
-        note(f"{name}: {target.title} cannot carry bands, so the events of {channels} {fate}")
     starts, ends = [[span[side] for span in job.spans.values()] for side in (0, 1)]
     if starts and max(starts) > min(ends):
         note(f"{name}: the devices' times do not overlap; each keeps its own clock")
     return Written(job.n_events, dict(+lost))
+
+
+def _note_flattening(name: str, target: Target, recordings: Sequence[Recording]) -> None:
+    if len(recordings) > 1 and not target.devices:
+        note(
+            f"{name}: {target.title} holds one device, and got device 0 of {len(recordings)}. "
+            "Choose another with --device"
+        )
+    if (bands := recordings[0].bands) and not target.bands:
+        channels = ", ".join(str(band.channel) for band in bands)
+        merged = "are merged into one stream. Choose one with --bands"
+        fate = merged if len(bands) > 1 else "are a plain stream"
+        note(f"{name}: {target.title} cannot carry bands, so the events of {channels} {fate}")
+
+
+def _origin_us(recordings: Sequence[Recording]) -> int:
+    firsts = [first for each in recordings if (first := each.first_event_time()) is not None]
+    return min(firsts) if firsts else recordings[0].first_time()
 
 
 class _Job:
@@ -82,6 +99,7 @@ class _Job:
         self._progress = progress
         self._recordings = recordings
         self._origin_us = origin_us
+        self._kinds_found: dict[Reader, set[type]] = defaultdict(set)
         self.n_events = 0
         self.spans: dict[int, tuple[int, int]] = {}
 
@@ -116,30 +134,41 @@ class _Job:
 
         # Devices of one stream share its bytes, which only the last may use up.
         view = recording if recording is self._recordings[-1] else recording.rereadable()
-        is_empty = True
-        kinds = ALL_KINDS
+        kinds, found = ALL_KINDS, set[type]()
         if self._target.triggers_first and recording.reader.may_hold(Triggers):
             kinds = tuple(kind for kind in kinds if kind is not Triggers)
             if len(triggers := recording.triggers()):
-                is_empty = False
+                found.add(Triggers)
                 yield None, triggers[triggers.t.argsort(kind="stable")]
         for band, packet in view.packets(advance, kinds, merged=not self._target.bands):
-            is_empty = False
+            found.add(type(packet))
             yield band, packet
-        if is_empty and (recording.is_clipped or len(self._recordings) == 1):
+        self._kinds_found[recording.reader] |= found
+        if not any(later.reader is recording.reader for later in self._recordings[number + 1 :]):
+            self._check_found(recording)
+        if not found:
+            where = " between --start and --end" * recording.is_clipped
+            note(f"{recording.path}: device {recording.device} holds nothing{where}")
+
+    def _check_found(self, recording: Recording) -> None:
+        """Of the recording's whole file, once its last device has been read."""
+        kinds = self._kinds_found[recording.reader]
+        is_only_file = all(each.reader is recording.reader for each in self._recordings)
+        if not kinds and (recording.is_clipped or is_only_file):
             raise holds_nothing(recording, "events or frames")
-        if is_empty:
-            note(f"{recording.path}: device {recording.device} holds nothing")
+        if kinds and kinds.isdisjoint(self._target.carries):
+            others = " or ".join(sorted(_PLURALS[kind] for kind in kinds))
+            raise InputError(
+                f"{recording.path}: has no events to write, and {self._target.title} cannot carry "
+                f"its {others}. Write a packed .h5 file"
+            )
 
     def _carried(self, number: int, track: Track) -> Iterator[tuple[Band | None, Packet]]:
-        is_empty = True
         for band, packet in track.packets():
             if type(packet) not in self._target.carries:
-                track.lost[_PLURALS[type(packet)]] += (
-                    1 if isinstance(packet, Frame) else len(packet)
-                )
+                n_items = 1 if isinstance(packet, Frame) else len(packet)
+                track.lost[_PLURALS[type(packet)]] += n_items
                 continue
-            is_empty = False
             if self._origin_us:
                 packet = packet.shifted(-self._origin_us)
             if isinstance(packet, Events):
@@ -148,11 +177,6 @@ class _Job:
                 start_us, end_us = self.spans.get(number, (first_us, last_us))
                 self.spans[number] = min(start_us, first_us), max(end_us, last_us)
             yield band, packet
-        if is_empty and track.lost and len(self._recordings) == 1:
-            raise InputError(
-                f"{track.source}: has no events to write, and {self._target.title} cannot carry "
-                f"its {' and '.join(track.lost)}. Write a packed .h5 file"
-            )
 
 
 def _size(recording: Recording) -> Size | None:

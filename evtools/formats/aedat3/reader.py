@@ -29,6 +29,7 @@ MAX_SOURCES = 256
 
 class Aedat3Reader(Reader):
     format = "aedat3"
+    clock_range_us = 2**31
 
     def __init__(self, source: Source, hints: Hints) -> None:
         super().__init__(source, hints)

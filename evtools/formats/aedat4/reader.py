@@ -41,7 +41,7 @@ class Aedat4Reader(Reader):
         Aedat4Reader._n_opened_bytes += self._n_bytes or 0
         self._streams = self._header.devices()
         if not self._streams:
-            raise InputError("has no stream of events, frames, IMU samples or triggers")
+            raise InputError("its header describes no stream of events, frames, IMU or triggers")
         self.devices = [_device(streams) for streams in self._streams]
 
     def unread(self) -> list[str]:

@@ -76,6 +76,9 @@ def layout_of(schema: pa.Schema, batches: Iterator[pa.RecordBatch], hints: Hints
     time = schema.field(order[0])
     unit = getattr(time.type, "unit", None) or hints.time_unit
     unit = unit or stated_unit(facts_of(schema)) or unit_in(time.name)
-    # Only the times are looked at, and other columns may hold anything.
-    sample: Iterator[Block] = ([to_numpy(batch, order[0])] * len(schema) for batch in batches)
+    # Other columns may hold anything.
+    sample: Iterator[Block] = (
+        [to_numpy(batch, place if place in order else order[0]) for place in range(len(schema))]
+        for batch in batches
+    )
     return settle(sample, order, unit)

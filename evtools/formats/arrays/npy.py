@@ -5,6 +5,7 @@ import tokenize
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from operator import call, itemgetter
 from typing import IO, NamedTuple
@@ -20,12 +21,12 @@ from evtools.core.source import Source
 from evtools.formats import blocks
 from evtools.formats.compressed import ZIP_ERRORS, close_archive, open_archive
 from evtools.formats.naming import named_order
-from evtools.formats.tables import Block, Fetched, coarseness, layout_of, stated_size, stated_unit
+from evtools.formats.tables import Block, Fetched, coarseness, layout_of, stated_size
 
 MAX_ROW_BYTES = 2**12
 MAX_MEMBERS = 1_000
 _HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
-_FACTS = ("width", "height", "time_unit", "timestamp_scale_ms")
+_FACTS = ("width", "height", "t_offset", "time_unit", "timestamp_scale_ms")
 Open = Callable[[bool], IO[bytes]]
 
 
@@ -73,7 +74,7 @@ class _ArrayReader(Reader):
         empty = [column for run in runs for column in run.columns(np.empty(0, run.row_type))]
         self._names = names or [str(place + 1) for place in range(len(empty))]
         sample = self._blocks(Request(0, (Events,)))
-        self._layout = layout_of(names, len(empty), sample, hints, stated_unit(facts))
+        self._layout = layout_of(names, len(empty), sample, hints, facts)
         self.devices = [Device(stated_size(facts))]
 
     def may_hold(self, kind: type) -> bool:
@@ -85,9 +86,7 @@ class _ArrayReader(Reader):
 
     def packets(self, request: Request) -> Iterator[Surveyed]:
         if Events in request.kinds:
-            yield from self._layout.read(
-                self._fetched(request), request.threads, self.max_disorder_us
-            )
+            yield from self._layout.read(self._fetched(request), request, self.max_disorder_us)
 
     def _fetched(self, request: Request) -> Iterator[Fetched]:
         times = np.empty(0)
@@ -172,6 +171,8 @@ class NpzReader(_ArrayReader):
         names: Sequence[str] | None
         if order := named_order(list(columns)):
             # The other arrays may be of any length, and are not read.
+            # Arrays have names and no order, so --columns has nothing to say of them.
+            hints = replace(hints, columns=None)
             names = used = [name for place, name in enumerate(columns) if place in order]
         elif len(tables) == 1 or "events" in tables:
             used = ["events"] if "events" in tables else list(tables)

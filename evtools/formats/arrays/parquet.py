@@ -48,7 +48,7 @@ class ParquetReader(Reader):
         names = [self._schema.names[place] for place in self._layout.order]
         with arrow.parsing(_TITLE):
             fetched = self._fetched(request, names)
-            yield from self._layout.read(fetched, request.threads, self.max_disorder_us)
+            yield from self._layout.read(fetched, request, self.max_disorder_us)
 
     def _fetched(self, request: Request, names: list[str]) -> Iterator[Fetched]:
         def columns(batch: pa.RecordBatch) -> list[Array]:

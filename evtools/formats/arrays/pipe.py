@@ -17,6 +17,7 @@ from evtools.core.events import Events
 from evtools.core.reader import ALL_KINDS, Band, Device, Hints, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Frame
 from evtools.core.source import Source, widen_pipe
+from evtools.core.stdout import PRODUCER_FAILED
 from evtools.core.track import Track
 from evtools.formats.arrays import arrow
 from evtools.formats.tables import stated_size
@@ -25,6 +26,7 @@ VERSION = 1
 MAX_BATCH_BYTES = 2**30
 _BATCH_EVENTS = 2**19
 _BATCH_SECONDS = 0.1
+_ARROW_END_BYTES = 8
 _KEY = "evtools"
 _TYPES = {"t": "<i8", "x": "<u2", "y": "<u2", "p": "i1"}
 _KINDS = {kind.__name__: kind for kind in ALL_KINDS}
@@ -161,7 +163,7 @@ class ArrowReader(Reader):
                     columns = [
                         blocks.writable(arrow.to_numpy(batch, n)) for n in self._layout.order
                     ]
-                    yield from self._layout.read([columns.copy], 1, self.max_disorder_us)
+                    yield self._layout.convert(columns.copy)[0]
 
     def _describe(self, description: Mapping[str, Any]) -> Device:
         if description["version"] > VERSION:
@@ -186,13 +188,10 @@ class ArrowReader(Reader):
                     batch.validate()
                     label = dict(json.loads(extra[_KEY])) if extra and _KEY in extra else {}
                     if "end" in label:
-                        # So that the producer's last bytes do not meet a closed pipe.
-                        file.read(8)
+                        if len(file.read(_ARROW_END_BYTES + 1)) > _ARROW_END_BYTES:
+                            raise InputError("goes on after its end. Send one recording at a time")
                         return
                     request.advance(self.source.fraction(file))
                     yield batch, label, blocks
         if self._is_ours:
-            raise InputError(
-                "ends before its last batch, so the command that wrote it failed or was stopped. "
-                "Run that command again"
-            )
+            raise InputError(PRODUCER_FAILED)

@@ -24,6 +24,7 @@ MAX_READ_BYTES = 2**30
 # No codec packs real data this densely; a shape that claims it is damaged.
 MAX_INFLATION = 100_000
 _LEVEL = 1
+_PROBE_BYTES = 2**22
 _METADATA_CACHE_BYTES = 2**17
 _SHUFFLE, _GZIP = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 _BLOSC = 32001
@@ -38,6 +39,18 @@ class Chunk(NamedTuple):
 
 @contextmanager
 def create_file(path: Path) -> Iterator[h5py.File]:
+    try:
+        with _created(path) as file:
+            yield file
+    except (OSError, RuntimeError) as error:
+        # HDF5 does not always pass on why a write failed, and one of our own shows it.
+        with path.open("ab") as probe:
+            probe.write(bytes(_PROBE_BYTES))
+        raise OSError(str(error)) from error
+
+
+@contextmanager
+def _created(path: Path) -> Iterator[h5py.File]:
     # Nobody else knows this path yet, and many cluster file systems have no locks.
     # HDF5's usual driver insists on the file's real name, which an unnamed file lacks.
     file = h5py.File(path, "w", driver="stdio" if path.is_symlink() else None, locking=False)
@@ -53,10 +66,7 @@ def create_file(path: Path) -> Iterator[h5py.File]:
         with suppress(OSError, RuntimeError):
             file.close()
         raise
-    try:
-        file.close()
-    except RuntimeError as error:
-        raise OSError(str(error)) from error
+    file.close()
 
 
 def compress(values: Array, shuffle: bool = False) -> Chunk:

@@ -1,6 +1,7 @@
 """Finding the cameras in other projects' HDF5 files, and what each project's layout implies."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from evtools.core.errors import InputError, LimitError
 from evtools.core.limits import Size
 from evtools.formats.hdf5.attributes import plain_attributes
 from evtools.formats.naming import Order, named_order
-from evtools.formats.tables import stated_size, stated_unit
+from evtools.formats.tables import stated_size
 
 MAX_ITEMS = 100_000
 _FACTS = ("width", "height", "t_offset", "time_unit", "timestamp_scale_ms")
@@ -28,8 +29,7 @@ class Camera:
     dialect: str
     events: tuple[str, ...] = ()
     order: Order | None = None
-    unit: str | None = None
-    offset_us: int = 0
+    facts: Mapping[str, Any] = field(default_factory=dict)
     size: Size | None = None
     usual_size: Size | None = None
     """The size of the project's own cameras, for a file that states none."""
@@ -57,7 +57,7 @@ def list_datasets(group: h5py.Group, depth: int = 0) -> Iterator[tuple[str, h5py
 
 def find_cameras(file: h5py.File, datasets: Mapping[str, h5py.Dataset]) -> list[Camera]:
     """The event cameras by name, which puts left before right; then any frame cameras."""
-    cameras = [_describe(file, paths) for paths in sorted(_event_tables(datasets))]
+    cameras = [_describe(file, paths) for paths in sorted(_event_tables(datasets), key=_by_numbers)]
     if not cameras:
         raise InputError(
             f"is HDF5 that holds no events, but {', '.join(list(file)[:5]) or 'nothing'}. Events "
@@ -75,6 +75,10 @@ def find_cameras(file: h5py.File, datasets: Mapping[str, h5py.Dataset]) -> list[
         replace(each, metadata={"group": posixpath.dirname(path) or path})
         for each, path in zip(cameras, paths, strict=True)
     ]
+
+
+def _by_numbers(paths: tuple[str, ...]) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), paths[0])
 
 
 def _event_tables(datasets: Mapping[str, h5py.Dataset]) -> Iterator[tuple[str, ...]]:
@@ -103,15 +107,12 @@ def _event_tables(datasets: Mapping[str, h5py.Dataset]) -> Iterator[tuple[str, .
 def _describe(file: h5py.File, paths: tuple[str, ...]) -> Camera:
     group = posixpath.dirname(paths[0])
     facts = _facts(file, group) | plain_attributes(file[paths[0]])
-    camera = Camera("hdf5", paths, unit=stated_unit(facts), size=stated_size(facts))
+    camera = Camera("hdf5", paths, facts=facts, size=stated_size(facts))
     if len(paths) == 1:
         return _describe_table(file, camera)
     camera = replace(camera, order=(0, 1, 2, 3))
     if "t_offset" in facts:
-        offset_us = int(facts["t_offset"].item())
-        return replace(
-            camera, dialect="dsec", unit="us", offset_us=offset_us, usual_size=(640, 480)
-        )
+        return replace(camera, dialect="dsec", usual_size=(640, 480))
     if group.startswith("prophesee/"):
         stated = file.get(f"{group}/calib/resolution")
         size = (
@@ -133,7 +134,11 @@ def _describe_table(file: h5py.File, camera: Camera) -> Camera:
     group, dtype = posixpath.dirname(path), file[path].dtype
     if group.startswith("davis/") and dtype.kind == "f":
         camera = replace(
-            camera, dialect="mvsec", order=(2, 0, 1, 3), unit="s", usual_size=(346, 260)
+            camera,
+            dialect="mvsec",
+            order=(2, 0, 1, 3),
+            facts={"time_unit": "s"},
+            usual_size=(346, 260),
         )
         frames, times, unit = f"{group}/image_raw", f"{group}/image_raw_ts", "s"
     elif path == "events" and dtype == "u4":

@@ -73,9 +73,9 @@ class DialectReader(Hdf5Reader):
             names = list(table.dtype.names or ())
             columns = [Column(table, key) for key in names or range(table.shape[1])]
         layout = layout_of(
-            names or None, len(columns), sample(columns), hints, camera.unit, camera.order
+            names or None, len(columns), sample(columns), hints, camera.facts, camera.order
         )
-        rows = EventRows(columns, layout, self.max_disorder_us, camera.offset_us)
+        rows = EventRows(columns, layout, self.max_disorder_us)
         if words := coarseness(rows.last_times(), layout.unit):
             note(f"{self.path} {words}")
         return rows

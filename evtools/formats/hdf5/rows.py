@@ -52,13 +52,10 @@ def _fetch(columns: Sequence[Column], start: int, stop: int) -> Callable[[], Blo
 
 
 class EventRows:
-    def __init__(
-        self, columns: Sequence[Column], layout: Layout, max_disorder_us: int, offset_us: int = 0
-    ) -> None:
+    def __init__(self, columns: Sequence[Column], layout: Layout, max_disorder_us: int) -> None:
         self._columns = [columns[place] for place in layout.order]
         self._layout = layout
         self._max_disorder_us = max_disorder_us
-        self._offset_us = offset_us
         self._n_rows = len(columns[0].dataset)
         self._index: tuple[Array, int] | None = None
 
@@ -86,7 +83,7 @@ class EventRows:
                 request.advance((rows[1] - first) / max(stop - first, 1))
                 yield _fetch(self._columns, *rows)
 
-        return self._layout.read(fetched(), request.threads, self._max_disorder_us, self._offset_us)
+        return self._layout.read(fetched(), request, self._max_disorder_us)
 
     def _rows(self, start_us: int, end_us: int) -> tuple[int, int]:
         """Rows that include all of the time range."""
@@ -118,4 +115,4 @@ class EventRows:
 
     def _time_at(self, row: int) -> int:
         stored = self._columns[0].read(row, row + 1)
-        return int(to_microseconds(stored, self._layout.unit)[0]) + self._offset_us
+        return int(to_microseconds(stored, self._layout.unit)[0]) + self._layout.offset_us

@@ -41,6 +41,7 @@ class DatReader(Reader):
         self._offset = header.length + len(header.following)
         self._layout = _LAYOUT_BEFORE_VERSION_2 if header.integer("version") in (0, 1) else _LAYOUT
         width, height = header.integer("width"), header.integer("height")
+        self.origin_us = header.origin_us
         self.devices = [Device((width, height) if width and height else None, (), header.fields)]
 
     def may_hold(self, kind: type) -> bool:

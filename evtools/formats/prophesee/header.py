@@ -31,6 +31,11 @@ class Header:
     def is_raw_like(self) -> bool:
         return any(key in self.fields for key in ("format", "evt", "system_id"))
 
+    @property
+    def origin_us(self) -> int:
+        """faery starts its files at time 0, and notes the time that they really began at."""
+        return self.integer("t0") or 0
+
     def integer(self, key: str) -> int | None:
         return parse_integer(key, self.fields[key]) if key in self.fields else None
 

@@ -43,6 +43,7 @@ class RawReader(Reader):
         self.format = encoding or camera_encoding or ""
         self._word_type, self._decode = _decoder_for(self.format, header, options)
         self.clock_range_us = 2**24 if self.format == "evt3" else 2**34
+        self.origin_us = header.origin_us
         self.devices = [Device(_stated_size(header, options) or camera_size, (), header.fields)]
 
     def packets(self, request: Request) -> Iterator[Packet | Surveyed]:

@@ -22,7 +22,7 @@ _CDR_EVENT = np.dtype(
     }
 )
 _MONO_EVENT = np.dtype([("ns", "<u4"), ("x", "<u2"), ("y_and_on", "<u2")])
-_LIBCAER_RANGE_US = 2**31
+LIBCAER_RANGE_US = 2**31
 
 
 def decode_event_arrays(messages: Sequence[EventArray], cdr: bool) -> Events:
@@ -99,12 +99,12 @@ def _triggers(packets: Sequence[EventPacket]) -> Triggers:
 def _libcaer(packets: Sequence[EventPacket]) -> Events:
     words, counts = _words(packets, "<u8"), _counts(packets)
     stored = words.view("<i4")[1::2].astype(np.int64)
-    if len(stored) and np.ptp(stored) >= _LIBCAER_RANGE_US // 2:
+    if len(stored) and np.ptp(stored) >= LIBCAER_RANGE_US // 2:
         # The time base holds the wraps up to a message's first event. A rise by half the range
         # is a late event from before a wrap.
         for part in np.split(stored, counts.cumsum()):
-            wraps = np.rint(np.diff(part) / -_LIBCAER_RANGE_US).astype(np.int64)
-            part[1:] += wraps.cumsum() * _LIBCAER_RANGE_US
+            wraps = np.rint(np.diff(part) / -LIBCAER_RANGE_US).astype(np.int64)
+            part[1:] += wraps.cumsum() * LIBCAER_RANGE_US
     stored += _bases_us(packets).repeat(counts)
     address = words.astype(np.uint32)
     x, y = (address >> 17).astype(np.uint16), (address >> 2).astype(np.uint16) & 0x7FFF

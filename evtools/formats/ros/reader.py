@@ -13,6 +13,7 @@ from evtools.core.source import Source
 from evtools.formats import blocks
 from evtools.formats.ros.cameras import Camera, group
 from evtools.formats.ros.events import (
+    LIBCAER_RANGE_US,
     WORD_BYTES,
     decode_event_arrays,
     decode_evt3_packets,
@@ -100,6 +101,7 @@ class RosReader(Reader):
         finally:
             for parser in parsers.values():
                 parser.report(request.damage)
+                request.rolled_over(parser.n_rollovers)
 
 
 def _holds_no_events(survey: Survey) -> InputError:
@@ -125,6 +127,7 @@ class _Parser:
         self._cause = ""
         self._n_damaged = self._n_missing = 0
         self._sequence: int | None = None
+        self._base_ns = self.n_rollovers = 0
 
     def __call__(self, serialized: list[memoryview]) -> list[Any]:
         parse, is_image = self._stream.parse, self._stream.kind is Frame
@@ -146,7 +149,8 @@ class _Parser:
     def _check_packet(self, packet: EventPacket) -> None:
         if self._sequence is not None and packet.sequence > self._sequence + 1:
             self._n_missing += packet.sequence - self._sequence - 1
-        self._sequence = packet.sequence
+        self.n_rollovers += packet.time_base_ns - self._base_ns == 1_000 * LIBCAER_RANGE_US
+        self._sequence, self._base_ns = packet.sequence, packet.time_base_ns
         if packet.encoding != self._stream.encoding and packet.payload:
             raise struct.error(f"its encoding changes to {packet.encoding[:20]!r}")
         if len(packet.payload) % WORD_BYTES[self._stream.encoding or b""]:

@@ -10,8 +10,8 @@ from evtools.core.columns import Array
 
 SKIPPED = -99
 """The exponent of a column whose cells may hold anything."""
-# What a cell was like. The first two are also reported.
-ROUNDED, DECIMAL, _EMPTY, _BAD = 1, 2, 4, 8
+# What a cell was like.
+ROUNDED, DECIMAL, SCIENTIFIC, WORD, _EMPTY, _BAD = 1, 2, 4, 8, 16, 32
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE, _HASH, _PERCENT = b'\t\n\r "#%'
 _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _E = b"+,-.0e"
@@ -151,7 +151,7 @@ def _any_line(
     # Spreadsheets write a failed formula, such as #REF!, with a # too.
     is_comment = data[at] == _PERCENT or (data[at] == _HASH and not _is_failed_formula(data, at))
     n_cells = n_filled = n_good = 0
-    while not is_comment:
+    while not is_comment and not (n_cells >= len(exponents) and data[at] == _HASH):
         first, stop, at = _cell(data, at, separator)
         n_filled += stop > first
         if n_cells >= len(exponents):
@@ -223,7 +223,7 @@ def _number(data: Array, at: int, stop: int, exponent: int) -> tuple[int, int]:
         for letter in data[at : min(stop, at + 6)]:
             word = word << 8 | letter | _LOWER_CASE
         is_on = word in (_TRUE, _ON)
-        return int(is_on), 0 if not exponent and (is_on or word in (_FALSE, _OFF)) else _BAD
+        return int(is_on), WORD if not exponent and (is_on or word in (_FALSE, _OFF)) else _BAD
     sign = -1 if data[at] == _MINUS else 1
     at += data[at] == _MINUS or data[at] == _PLUS
     number = has_more = n_digits = seen = 0
@@ -249,7 +249,7 @@ def _number(data: Array, at: int, stop: int, exponent: int) -> tuple[int, int]:
             power, after = power * 10 + data[after] - _ZERO, after + 1
         if after > first:
             exponent += -power if data[at + 1] == _MINUS else power
-            at = after
+            at, seen = after, seen | SCIENTIFIC
     if at != stop or not n_digits:
         return 0, _BAD
     number, rounded = _scaled(number, exponent, has_more)

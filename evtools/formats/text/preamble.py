@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice
 
 from evtools.core.errors import InputError
 from evtools.core.limits import Size
@@ -24,12 +24,17 @@ _NUMBERED = re.compile(r"\D*\d+")
 _SIZES = [
     re.compile(pattern, re.IGNORECASE | re.DOTALL)
     for pattern in (
-        r"[%#]\s*geometry\W*(\d{1,9})(?:x|\W{1,4})(\d{1,9})",
+        r"[%#]\s*(?:geometry|resolution)\W*(\d{1,9})(?:x|\W{1,4})(\d{1,9})",
         r"x@(\d{1,9})\b.*y@(\d{1,9})\b",
-        r"\bwidth[ \t:=,;]+(\d{1,9})\b.*\bheight[ \t:=,;]+(\d{1,9})\b",
+        r"(?:^|\n)\W*(?:sensor.)?width[ \t:=,;]+(\d{1,9})\b.*\bheight[ \t:=,;]+(\d{1,9})\b",
     )
 ]
 _HEIGHT_FIRST = re.compile(r"(\bheight[ \t:=,;]+\d+)(.*?)(\bwidth[ \t:=,;]+\d+)", re.I | re.DOTALL)
+_SIZE_LINE = re.compile(r'[\s"]*(\d{1,5})[\s,;"]+(\d{1,5})[\s,;"]*')
+_UNIT_COMMENT = re.compile(
+    r"^[#%\s]*(?:(?:time[ _]?)?units?\s*[:=]|(?:t|times?|timestamps?) (?:is |are )?in\b)\s*(\S+)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _TXYP, _XYPT = (0, 1, 2, 3), (3, 0, 1, 2)
 
 
@@ -43,6 +48,7 @@ class Preamble:
     rows: list[list[str]]
     names: list[str] | None
     size: Size | None
+    unit: str | None
     usual_order: Order | None
     has_noise_labels: bool
 
@@ -56,16 +62,19 @@ def read_preamble(head: bytes, is_whole: bool, order: Order | None) -> Preamble:
     start = len(raw_lines) if start is None else start
     above = list(map(decoded, raw_lines[:start]))
     filled = list(islice(filter(_is_content, map(decoded, raw_lines[start:])), _SHOWN_ROWS))
+    filled = list(map(_bare_row, filled))
     separator = max(_SEPARATORS, key=lambda mark: _score(filled[:10], mark))
     rows = [_cells(line, separator) for line in filled]
     if rows and len(rows[0]) > MAX_COLUMNS:
         raise InputError(f"has {len(rows[0]):,} columns, and the limit is {MAX_COLUMNS}")
-    names = _names(above, separator, len(rows[0]) if rows else None)
+    text = "\n".join(above)
+    is_v2e, is_prophesee = "#!events.txt" in text, "%geometry" in text
+    names = None if is_v2e else _names(above, separator, len(rows[0]) if rows else None)
+    if is_v2e and not rows:
+        names = list(ROLES)
     if names is None and not rows:
         raise InputError(_NO_ROWS)
     size_line = None if names else _size_line(above)
-    text = "\n".join(above)
-    is_v2e, is_prophesee = "#!events.txt" in text, "%geometry" in text
     length = sum(map(len, raw_lines[:start]))
     return Preamble(
         length=length or len(head) - len(head.removeprefix("\ufeff".encode())),
@@ -74,6 +83,7 @@ def read_preamble(head: bytes, is_whole: bool, order: Order | None) -> Preamble:
         rows=rows,
         names=names,
         size=size_line or _named_size(text),
+        unit=next(filter(None, map(unit_in, _UNIT_COMMENT.findall(text))), None),
         usual_order=_XYPT if is_prophesee else _TXYP if is_v2e or size_line else None,
         has_noise_labels=is_v2e and bool(rows) and len(rows[0]) == 5,
     )
@@ -110,33 +120,47 @@ def _score(lines: list[str], separator: str) -> int:
     return sum(_n_values(_cells(line, separator)) for line in lines)
 
 
-def _header(line: str) -> list[str] | None:
-    """The line's names, if they are those of events' columns, with whatever separator."""
+def _splits(line: str) -> Iterator[list[str]]:
+    """The line as names, by each separator, without a comment's mark and opening word."""
     bare = re.sub(r"^\s*[#%]+\s*(\w+:)?", "", line)
-    splits = (_cells(bare, separator) for separator in _SEPARATORS)
-    return next((names for names in splits if named_order(names)), None)
+    # A remark in brackets, such as (0=off, 1=on), belongs to one name.
+    bare = re.sub(r"\(.*?\)|\[.*?\]", lambda remark: re.sub(r"[\s,;|]", "_", remark[0]), bare)
+    return (_cells(bare, separator) for separator in _SEPARATORS)
+
+
+def _header(line: str) -> list[str] | None:
+    return next((names for names in _splits(line) if named_order(names)), None)
 
 
 def _first_row(lines: Iterable[str], order: Order | None) -> int | None:
     """A mistyped first row must stay a row, so that it is reported and not taken for a title."""
-    below_header = False
+    below_header = has_size = False
     suspect = None
     for number, line in enumerate(lines):
         if not _is_content(line):
             continue
-        cells = max((_cells(line, mark) for mark in _SEPARATORS), key=_n_values)
-        n_values, n_filled = _n_values(cells), sum(map(bool, cells))
+        cells = max((_cells(_bare_row(line), mark) for mark in _SEPARATORS), key=_n_values)
+        filled = list(filter(None, cells))
+        n_values = _n_values(filled)
         if _header(line):
             below_header, suspect = True, None
-        elif cells == ["0", "1", "2", "3"] and suspect is None:
+        elif cells == ["0", "1", "2", "3"] and suspect is None and order is None:
             below_header = True
-        elif below_header and n_values:
-            return number
-        elif n_values >= len(ROLES) and (n_values == n_filled or _fills(cells, order)):
+        elif below_header:
+            if n_values or not any(map(unit_in, re.split(r"[\s,;|]", line))):
+                return number
+        elif n_values >= len(ROLES) and (n_values == len(filled) or _fills(cells, order)):
             return number if suspect is None else suspect
-        elif suspect is None and n_values >= 3 and len(cells) <= n_values + 1:
-            suspect = number
+        elif suspect is None and not has_size and _SIZE_LINE.fullmatch(line):
+            has_size = True
+        elif suspect is None and n_values >= 2:
+            is_row = _n_values(filled[:1]) or len(filled) <= n_values + 1
+            suspect = number if is_row else None
     return suspect
+
+
+def _bare_row(line: str) -> str:
+    return re.sub(r"\s+#.*", "", line)
 
 
 def _fills(cells: list[str], order: Order | None) -> bool:
@@ -151,25 +175,26 @@ def _names(above: list[str], separator: str, width: int | None) -> list[str] | N
         names = _header(line)
         # A comment may be prose that happens to mention the columns.
         if names and (_is_content(line) or width in (None, len(names))):
-            units = [_cells(lower, separator) for lower in above[number + 1 :]]
             time = columns_named("t", names)[0]
-            if below := next(
-                (row for row in units if time < len(row) and unit_in(row[time])), None
-            ):
-                names[time] += f" {below[time]}"
-            return [name for name, _ in zip_longest(names, range(width or 0), fillvalue="")]
-    # A row of other names is a header too, and may mean an order or a unit that data cannot show.
+            for lower in filter(_is_content, above[number + 1 :]):
+                names[time] += " " + "".join(_cells(lower, separator)[time : time + 1])
+            return [name.strip() for name in names]
+    # Other names are a header too, and may mean an order or a unit that the data cannot show.
+    for line in reversed(above):
+        for names in _splits(line):
+            n_known = sum(bool(columns_named(role, names)) for role in ROLES)
+            if (n_known >= 2 and len(names) == width) or (n_known == 4 and _is_content(line)):
+                return names
     cells = _cells(next(filter(_is_content, reversed(above)), ""), separator)
-    n_known = sum(bool(columns_named(role, cells)) for role in ROLES)
     if len(cells) != width or all(_NUMBERED.fullmatch(cell) for cell in cells if cell):
         return None
-    return cells if n_known >= 2 or (separator != " " and all(cells[1:])) else None
+    return cells if separator != " " and all(cells[1:]) else None
 
 
 def _size_line(above: list[str]) -> Size | None:
     """E2VID's line of the width and the height."""
     last = next(filter(_is_content, reversed(above)), "")
-    match = re.fullmatch(r'[\s"]*(\d{1,5})[\s,;"]+(\d{1,5})[\s,;"]*', last)
+    match = _SIZE_LINE.fullmatch(last)
     return (int(match[1]), int(match[2])) if match else None
 
 

@@ -15,10 +15,11 @@ from evtools.core.reader import Device, Hints, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Frame
 from evtools.core.source import Source
 from evtools.formats.blocks import byte_blocks
+from evtools.formats.clock import unwrapped
 from evtools.formats.naming import ROLES, named_order, unit_in
 from evtools.formats.tables import Block, choose_order, settle
 from evtools.formats.text.images import ImageList
-from evtools.formats.text.numbers import DECIMAL, ROUNDED, SKIPPED, parse_rows
+from evtools.formats.text.numbers import DECIMAL, ROUNDED, SKIPPED, WORD, parse_rows
 from evtools.formats.text.preamble import MAX_PREAMBLE_BYTES, decoded, read_preamble
 
 MAX_LINE_BYTES = 2**20
@@ -57,15 +58,23 @@ class TextReader(Reader):
             names = [*ROLES, "signal or noise"]
         # A sheet's data need not start in its first column.
         self._n_blank = 0 if names else min(_n_leading_blanks(row) for row in preamble.rows[:20])
-        self._n_columns = len(names or preamble.rows[0]) - self._n_blank
-        self._names = names or [""] * self._n_columns
+        width = max(len(names or ()), *map(len, preamble.rows[:1]), 0) - self._n_blank
+        if names and len(names) < width and hints.columns is None:
+            raise InputError(
+                f"its header has {len(names)} names for {width} columns. Give their order with "
+                "--columns, such as --columns _,t,x,y,p"
+            )
+        self._n_columns = width
+        self._names = [*(names or ()), *[""] * width][:width]
         order = choose_order(names, self._n_columns, hints)
-        unit = hints.time_unit or (unit_in(self._names[order[0]]) if order else None)
+        unit = (
+            hints.time_unit or (unit_in(self._names[order[0]]) if order else None) or preamble.unit
+        )
         if unit not in (None, *_EXPONENTS):
             raise InputError(f"its times are in {unit}. Store them in s, ms, us or ns")
         self._layout = settle(self._sample(order), order, unit, preamble.usual_order)
         self._check_spelling()
-        self._images = ImageList(source)
+        self._images = ImageList(source, hints.time_unit, self._layout.unit)
         self.devices = [Device(preamble.size or self._images.size())]
 
     def unread(self) -> list[str]:
@@ -76,14 +85,15 @@ class TextReader(Reader):
         ]
 
     def may_hold(self, kind: type) -> bool:
-        return kind is Events or (kind is Frame and bool(self._images.entries))
+        return kind is Events or (kind is Frame and self._images.n_listed > 0)
 
     def frame_times(self, device: int) -> Array:
         return np.array([t for t, _ in self._images.entries], np.int64)
 
     def packets(self, request: Request) -> Iterator[Packet | Surveyed]:
         if Events in request.kinds:
-            yield from self._events(request)
+            chunks = ((chunk, False) for chunk in self._events(request))
+            yield from unwrapped(chunks, request, self.max_disorder_us)
         if Frame in request.kinds:
             yield from self._images.frames(request)
 
@@ -92,7 +102,12 @@ class TextReader(Reader):
         exponents, refused = self._cell_rules(layout.order)
         time = self._n_blank + layout.order[0]
         exponents[time] = _EXPONENTS[layout.unit]
-        refused[time] = ROUNDED if layout.is_unit_inferred and layout.unit == "us" else 0
+        refused[time] = WORD | ROUNDED * (layout.is_unit_inferred and layout.unit == "us")
+        for place in np.add(layout.order[1:3], self._n_blank):
+            # Among whole pixels, 1.000 and 1,000 are more likely a thousand than a one.
+            cells = [row[place] for row in self._preamble.rows if place < len(row)]
+            is_whole = 2 * sum(map(str.isdecimal, cells)) >= len(cells)
+            refused[place] |= WORD | DECIMAL * is_whole
 
         def parse(lines: _Lines) -> tuple[_Lines, Surveyed | _OddLineError]:
             try:
@@ -101,27 +116,29 @@ class TextReader(Reader):
             except _OddLineError as error:
                 return lines, error
 
-        last_us = None
+        last_us, previous = None, b""
         for lines, parsed in ordered_map(parse, self._lines(request), request.threads):
-            if lines.is_unfinished and self._is_cut(parsed, last_us):
+            if lines.is_unfinished and self._is_cut(lines, parsed, previous, last_us):
                 request.damage(f"is cut short inside its last row, after byte {lines.offset:,}")
             elif isinstance(parsed, _OddLineError):
                 raise self._explained(parsed, exponents, refused)
             elif len(parsed.events):
-                last_us = int(parsed.events.t[-1])
+                last_us, previous = int(parsed.events.t[-1]), lines.data[-64:].tobytes()
                 yield parsed
 
-    def _is_cut(self, row: Surveyed | _OddLineError, last_us: int | None) -> bool:
-        """Of a last line that lacks its newline."""
+    def _is_cut(
+        self, line: _Lines, row: Surveyed | _OddLineError, previous: bytes, last_us: int | None
+    ) -> bool:
+        """Of a last line that lacks its newline, given the end of the text before it."""
         if isinstance(row, _OddLineError) or self.source.ended_early:
             return True
         if last_us is None or not len(row.events) or self._layout.order[0] < self._n_columns - 1:
             return False
-        # A time at the end of a row is still a number when it has lost digits, or decimals.
-        t_us = int(row.events.t[0])
-        return t_us < last_us and (
-            2 * t_us < last_us or (self._layout.unit == "s" and t_us % 10 == 0)
+        # A time at the end of a row is still a number when it has lost digits.
+        mine, before = (
+            re.findall(rb"[\d.]+", b"0 " + text)[-1] for text in (line.data.tobytes(), previous)
         )
+        return bool(row.events.t[0] < last_us) and len(mine) < len(before)
 
     def _cell_rules(self, wanted: tuple[int, ...]) -> tuple[Array, Array]:
         """For each cell of a row, its exponent and the marks that it may not have."""
@@ -198,7 +215,13 @@ class TextReader(Reader):
         lenient = next(parse_rows(data, self._preamble.separator, exponents, 0 * refused))
         if lenient.odd_line and _GROUPED.search(where):
             return InputError(f"{where} has thousands marks. Save the numbers without them")
-        if lenient.odd_line:
+        if (
+            lenient.odd_line
+            and exponents.max() > 0
+            and self._is_row(data, np.minimum(exponents, 0))
+        ):
+            return InputError(f"{where} has a time too large for its unit. Give --time-unit")
+        if lenient.odd_line or (lenient.marks[:, 0] & refused & WORD).any():
             return InputError(
                 f"{where} is not a row of {self._n_columns} cells with a number for each of t, x, "
                 "y and p. Correct or remove it"
@@ -209,7 +232,15 @@ class TextReader(Reader):
                 f"{where} has a decimal time after whole ones, so the unit is unclear. "
                 "Give it with --time-unit"
             )
-        return InputError(f"{where} has an x, y or polarity that is not a whole number. Round them")
+        return InputError(
+            f"{where} has an x, y or polarity that is not a whole number. Write them with no "
+            "decimals and no thousands marks"
+        )
+
+    def _is_row(self, data: Array, exponents: Array) -> bool:
+        return not next(
+            parse_rows(data, self._preamble.separator, exponents, 0 * exponents)
+        ).odd_line
 
     def _place(self, offset: int) -> str:
         """Lines are counted only for an error, and a stream's are gone by then."""
@@ -226,10 +257,10 @@ class TextReader(Reader):
         """Refuse times that a spreadsheet has rounded, or may have written in groups of three."""
         place = self._n_blank + self._layout.order[0]
         times = [row[place] for row in self._preamble.rows if place < len(row)]
-        rounded = [time for time in times if re.fullmatch(r"\d([.,]\d{1,5})?E\+(09|1\d)", time)]
+        rounded = [time for time in times if re.fullmatch(r"\d[.,]\d{2,5}[eE]\+(0[6-9]|1\d)", time)]
         if 2 * len(rounded) > len(times):
             raise InputError(
-                f"its times look like {rounded[0]}, so a spreadsheet has rounded them. Save it "
+                f"its times look like {rounded[0]}, so they were rounded on saving. Save it "
                 "again with that column formatted as a number with all its digits"
             )
         unit, is_inferred = self._layout.unit, self._layout.is_unit_inferred
@@ -249,7 +280,8 @@ def _n_leading_blanks(cells: list[str]) -> int:
 
 def _as_written(values: Array, marks: Array) -> Array:
     # A few whole numbers in the form 1.5e+07, as R writes them, do not make a column decimal.
-    if (marks & ROUNDED).any() or 2 * np.count_nonzero(marks & DECIMAL) > len(marks):
+    is_decimal = (marks & ROUNDED).any() or (marks == DECIMAL).any()
+    if is_decimal or 2 * np.count_nonzero(marks & DECIMAL) > len(marks):
         return values + 0.5 * (marks & ROUNDED)
     return values
 
