@@ -82,8 +82,7 @@ def _report_unraisable(details: "sys.UnraisableHookArgs") -> None:
         code = error.code if isinstance(error, SystemExit) else None
         number = code - 128 if isinstance(code, int) else signal.SIGINT
         threading.Timer(0.001, os.kill, (os.getpid(), number)).start()
-    elif "h5py" not in str(details.object):
-        # h5py fails to close what is on a full disk, which the job's own error then says.
+    else:
         sys.__unraisablehook__(details)
 
 

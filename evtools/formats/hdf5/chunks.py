@@ -51,9 +51,16 @@ def create_file(path: Path) -> Iterator[h5py.File]:
 
 @contextmanager
 def _created(path: Path) -> Iterator[h5py.File]:
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
     # Nobody else knows this path yet, and many cluster file systems have no locks.
-    # HDF5's usual driver insists on the file's real name, which an unnamed file lacks.
-    file = h5py.File(path, "w", driver="stdio" if path.is_symlink() else None, locking=False)
+    access.set_file_locking(False, True)
+    # Data that is held back is written by a finalizer, which cannot report a full disk.
+    access.set_sieve_buf_size(0)
+    if path.is_symlink():
+        # HDF5's usual driver insists on the file's real name, which an unnamed file lacks.
+        access.set_fapl_stdio()
+    file = h5py.File(h5py.h5f.create(bytes(path), h5py.h5f.ACC_TRUNC, fapl=access))
     # Appending revisits only the newest index nodes, and a cached node takes ten times its size.
     cache = file.id.get_mdc_config()
     cache.set_initial_size = True
