@@ -20,7 +20,7 @@ from evtools.formats.zstd import zstd
 
 # What each library raises for data that is damaged, encrypted or coded in an unknown way.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OverflowError)
-_GZIP_BYTES = 2**17
+_STEP_BYTES = 2**17
 _ACCESSORY = re.compile(
     r"(/|\.(md|pdf|png|jpe?g|ya?ml|json|xml|bias|tmp_index))$|(^|/)(\.|__MACOSX/)"
     r"|(readme|licen[sc]e|calib|bias)[^/]*\.txt$|(^|/)(readme|licen[sc]e)$",
@@ -88,7 +88,7 @@ class _Decompressing(io.RawIOBase):
 
     def readinto(self, target: Any) -> int:
         try:
-            data = self._read(len(target))
+            data = self._read(min(len(target), _STEP_BYTES))
         except EOFError:
             self._source.ended_early = True
             return 0
@@ -118,11 +118,11 @@ class _GzipFile(io.IOBase):
         while True:
             data = b""
             if self._member.eof:
-                data = (self._member.unused_data or self._stored.read(_GZIP_BYTES)).lstrip(b"\0")
+                data = (self._member.unused_data or self._stored.read(_STEP_BYTES)).lstrip(b"\0")
                 if not data:
                     return b""
                 self._member = IgzipDecompressor(DECOMP_GZIP)
-            elif self._member.needs_input and not (data := self._stored.read(_GZIP_BYTES)):
+            elif self._member.needs_input and not (data := self._stored.read(_STEP_BYTES)):
                 raise EOFError
             if decoded := self._member.decompress(data, n_bytes):
                 return decoded

@@ -173,7 +173,9 @@ def _fills(cells: list[str], order: Order | None) -> bool:
 def _names(above: list[str], separator: str, width: int | None) -> list[str] | None:
     for number, line in reversed(list(enumerate(above))):
         names = _header(line)
-        # A comment may be prose that happens to mention the columns.
+        if (order := named_order(names or ())) and names and not _is_content(line):
+            # A comment may have words around the names.
+            names = names[min(order) : max(order) + 1] if width == len(ROLES) else names
         if names and (_is_content(line) or width in (None, len(names))):
             time = columns_named("t", names)[0]
             for lower in filter(_is_content, above[number + 1 :]):
@@ -183,7 +185,7 @@ def _names(above: list[str], separator: str, width: int | None) -> list[str] | N
     for line in reversed(above):
         for names in _splits(line):
             n_known = sum(bool(columns_named(role, names)) for role in ROLES)
-            if (n_known >= 2 and len(names) == width) or (n_known == 4 and _is_content(line)):
+            if (n_known >= 2 and len(names) == width) or n_known >= 3:
                 return names
     cells = _cells(next(filter(_is_content, reversed(above)), ""), separator)
     if len(cells) != width or all(_NUMBERED.fullmatch(cell) for cell in cells if cell):
