@@ -46,7 +46,7 @@ class Columns:
 
     def __getitem__(self, rows: slice | Array) -> Self:
         """The rows picked by a slice, a boolean mask or an array of indices."""
-        if isinstance(rows, int | np.integer):
+        if isinstance(rows, (int, np.integer)):
             raise TypeError("pick rows with a slice, a mask or an array, or index one column")
         return self.unchecked(**{name: column[rows] for name, column in self.columns().items()})
 

@@ -14,8 +14,7 @@ from evtools.core.reader import Packet, Surveyed
 # Bounds memory when the clock stands still, so that no chunk ever grows old.
 _MAX_HELD_EVENTS = 2**23
 # In a sparse stream even neighbours are far apart in time, so a swapped pair is jitter too.
-_NEIGHBOURS = 1
-_NEIGHBOUR_US = 1_000_000
+_PAIR_US = 1_000_000
 _NEVER_US = -(2**62)
 
 
@@ -48,7 +47,7 @@ def in_time_order(
         events, in_order = packet.events, packet.in_order
         while (n_taken := sorter.take(events, in_order)) < len(events):
             yield from sorter.held
-            yield Reset(int(sorter.peaks[-1]), int(events.t[n_taken]))
+            yield Reset(sorter.peak_us, int(events.t[n_taken]))
             sorter, events = _Sorter(max_disorder_us, disorder), events[n_taken:]
         yield from sorter.settled()
     yield from sorter.held
@@ -63,31 +62,33 @@ class _Sorter:
         self._released_us = _NEVER_US
         self._n_held = 0
         self.held: deque[Events] = deque()
-        self.peaks = np.full(_NEIGHBOURS + 1, _NEVER_US)
-        """The highest time so far, as of each of the last few events."""
+        self.peak_us = _NEVER_US
+        """The highest time so far."""
+        # The same, as it stood before the last event.
+        self._prior_us = _NEVER_US
 
     def take(self, events: Events, in_order: bool) -> int:
         """Hold the events up to the first reset, and return their number."""
         t = events.t
         if not len(t):
             return 0
-        if in_order and t[0] >= self.peaks[-1]:
+        if in_order and t[0] >= self.peak_us:
             self.held.append(events)
-            peaks = t[-len(self.peaks) :]
+            self._prior_us, self.peak_us = [self.peak_us, *t[-2:].tolist()][-2:]
         else:
-            peaks = np.maximum.accumulate(np.concatenate([self.peaks, t]))
-            earliest = self._earliest_us(peaks[: len(t)], peaks[len(self.peaks) :])
+            peaks = np.maximum.accumulate(np.concatenate([[self._prior_us, self.peak_us], t]))
+            in_a_pair = np.maximum(peaks[:-2], peaks[2:] - _PAIR_US)
+            earliest = np.minimum(peaks[2:] - self._max_disorder_us, in_a_pair)
             if (broken := t < np.maximum(earliest, self._released_us)).any():
-                events = events[: broken.argmax()]
-            peaks = peaks[len(self.peaks) :][: len(events)]
-            self._count(events.t, peaks)
-            _merge_into(self.held, events)
-        self.peaks = np.concatenate([self.peaks, peaks[-len(self.peaks) :]])[-len(self.peaks) :]
-        self._n_held += len(events)
-        return len(events)
+                t = t[: broken.argmax()]
+            self._count(t, peaks[2 : 2 + len(t)])
+            _merge_into(self.held, events[: len(t)])
+            self._prior_us, self.peak_us = peaks[len(t) : len(t) + 2].tolist()
+        self._n_held += len(t)
+        return len(t)
 
     def settled(self) -> Iterator[Events]:
-        settled_us = self._earliest_us(self.peaks[0], self.peaks[-1])
+        settled_us = min(self.peak_us - self._max_disorder_us, self._prior_us)
         held = self.held
         while held and (
             held[0].t[-1] <= settled_us or self._n_held - len(held[0]) > _MAX_HELD_EVENTS
@@ -95,10 +96,6 @@ class _Sorter:
             self._released_us = int(held[0].t[-1])
             self._n_held -= len(held[0])
             yield held.popleft()
-
-    def _earliest_us(self, neighbour_peak: Array, peak: Array) -> Array:
-        among_neighbours = np.maximum(neighbour_peak, peak - _NEIGHBOUR_US)
-        return np.minimum(peak - self._max_disorder_us, among_neighbours)
 
     def _count(self, t: Array, peaks: Array) -> None:
         if len(late := np.flatnonzero(t < peaks)):

@@ -72,8 +72,8 @@ def record_blocks(
 def _data_and_zeros(block: Array, size: int, after_zeros: bool) -> Iterator[Array | int]:
     """The block in parts, with each run of zero records that may be a hole given as its length."""
     # Any hole inside the block covers one of these probes.
-    probes = block[: len(block) // 8 * 8].view(np.uint64)[:: _MIN_HOLE_BYTES // 16]
-    if not after_zeros and probes.all() and block[-size:].any():
+    probes = block[: len(block) // 8 * 8].view(np.uint64)[:: _MIN_HOLE_BYTES // 8 - 1]
+    if not after_zeros and np.count_nonzero(probes) == len(probes) and any(block[-size:].data):
         yield block
         return
     is_zero = ~block.reshape(-1, size).any(axis=1)
