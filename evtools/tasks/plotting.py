@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from evtools.core.columns import Array
 from evtools.core.recording import printable
@@ -40,6 +40,10 @@ def _draw_rate(axes: Axes, inspection: Inspection) -> None:
         label = None if number else "gap"
         axes.axvspan(start, start + gap.length_us / 1e6, color="#7570b3", alpha=0.3, label=label)
     axes.set(xlabel="seconds from the first event", ylabel="events a second")
+    usual = np.percentile((on + off)[on + off > 0], 95)
+    if (on + off).max() > 10 * usual:
+        # One burst, such as a camera's first, would flatten all the rest.
+        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(usual)), linscale=2)
     axes.set(xlim=(0, edges[-1]), ylim=(0, None))
     axes.yaxis.set_major_formatter(EngFormatter())
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderpad=0)
@@ -52,7 +56,14 @@ def _draw_pixels(axes: Axes, counts: Array, hot_pixels: Array) -> None:
     image = axes.imshow(counts, colours, LogNorm(0.9, top), interpolation_stage="rgba")
     extend = "max" if counts.max() > top else "neither"
     bar = axes.inset_axes((1.02, 0, 0.025, 1))
-    axes.figure.colorbar(image, bar, extend=extend, label="events (black: none)", format="%g")
+    axes.figure.colorbar(
+        image,
+        bar,
+        extend=extend,
+        label="events (black: none)",
+        ticks=LogLocator(subs=(1, 3)),
+        format="%g",
+    )
     if len(hot_pixels):
         x, y, _ = hot_pixels[:_MAX_MARKED].T
         label = f"hot pixels ({len(hot_pixels):,})"

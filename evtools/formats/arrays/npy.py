@@ -1,5 +1,6 @@
 """NPY and NPZ: a structured array, a plain N x 4 array, or an array for each column."""
 
+import io
 import math
 import tokenize
 import warnings
@@ -264,7 +265,8 @@ def _single(array: _Stored) -> Array:
 
 
 def _skip(file: IO[bytes], n_bytes: int) -> None:
-    if file.seekable():
+    # Not in an archive, where some Pythons seek to the wrong place while other members are open.
+    if isinstance(file, io.BufferedReader) and file.seekable():
         file.seek(n_bytes)
         return
     while n_bytes > 0 and (data := file.read(min(n_bytes, blocks.BLOCK_BYTES))):
