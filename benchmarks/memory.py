@@ -30,6 +30,9 @@ def memory(data):
     _row("the largest command of a pipe", jobs)
 
     for name, target in TARGETS.items():
+        # These level off late: at the size where a kernel is loaded, and with many row groups.
+        n_events = data.n_events * 4 if name in ("aedat4", "parquet") else data.n_events // 2
+        sources = _sources(data.dense, n_events)
         outputs = [data.work / f"m{number}{target.suffixes[0]}" for number in range(2)]
         pairs = zip(sources, outputs, strict=True)
         _row(f"writing {target.title}", [_run("convert", *pair, "--to", name) for pair in pairs])

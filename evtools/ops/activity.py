@@ -7,7 +7,7 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.events import Events
 
-_MAX_BINS = 1024
+_MAX_BINS = 1_500
 MIN_GAP_US = 10_000
 # At a steady rate, a pause this many times the mean has a chance of e^-100.
 _GAP_RATIO = 100
@@ -27,9 +27,11 @@ class RateHistogram:
             self.first_us = int(events.t[0])
         self.last_us = int(events.t[-1])
         while self.last_us - self.first_us >= _MAX_BINS * self.bin_us:
-            halved = self._counts.reshape(2, -1, 2).sum(axis=2)
-            self._counts = np.concatenate([halved, np.zeros_like(halved)], axis=1)
-            self.bin_us *= 2
+            # 1, 2, 10, 20 and so on: other widths would beat against a simulator's round steps.
+            factor = 2 if str(self.bin_us).startswith("1") else 5
+            merged = self._counts.reshape(2, -1, factor).sum(axis=2)
+            self._counts = np.pad(merged, ((0, 0), (0, _MAX_BINS - merged.shape[1])))
+            self.bin_us *= factor
         rows = events.t.searchsorted(self.first_us + self.bin_us * np.arange(_MAX_BINS + 1))
         filled = np.flatnonzero(totals := np.diff(rows))
         n_on = np.add.reduceat(events.p > 0, rows[filled], dtype=np.int64)
