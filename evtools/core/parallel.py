@@ -1,9 +1,10 @@
 """Running jobs on threads while keeping their order."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
@@ -47,18 +48,29 @@ def ordered_map(
     if len(waiting) == 1:
         # A single job is done sooner than a thread starts.
         yield work(waiting.pop())
-    pool = ThreadPoolExecutor(threads)
+    pool, owner = ThreadPoolExecutor(threads), threading.get_ident()
+    running: deque[Future[Result]] = deque()
+
+    def finished() -> Result:
+        result = running[0].result()
+        running.popleft()
+        return result
+
     try:
-        running = deque(pool.submit(work, job) for job in waiting)
-        waiting.clear()
+        while waiting:
+            running.append(pool.submit(work, waiting.popleft()))
         for job in remaining:
             running.append(pool.submit(work, job))
             while running and (len(running) > 2 * threads or running[0].done()):
-                yield running.popleft().result()
+                yield finished()
         while running:
-            yield running.popleft().result()
+            yield finished()
     finally:
-        pool.shutdown(cancel_futures=True)
+        # The garbage collector may end this on any thread and under any lock, such as the one
+        # that joining threads needs.
+        pool.shutdown(wait=False, cancel_futures=True)
+        if threading.get_ident() == owner:
+            wait([future for future in running if not future.cancelled()])
     if failures:
         raise failures.pop()
 
