@@ -114,3 +114,13 @@ def test_unsound_files(tmp_path, events):
     (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes()[:9_000])
     with pytest.raises(InputError, match="cut short"):
         evtools.open(tmp_path / "a")
+
+
+def test_a_text_that_claims_gigabytes_is_refused_before_it_is_read(tmp_path, events):
+    with h5py.File(dialects.write_rvt(tmp_path / "a", events), "a") as file:
+        file.attrs["remark"] = "seven !"
+    data = (tmp_path / "a").read_bytes()
+    address = data.index(b"GCOL").to_bytes(8, "little")
+    (tmp_path / "a").write_bytes(data.replace(b"\7\0\0\0" + address, b"\7\0\0\xf0" + address))
+    with pytest.raises(InputError, match="damaged attributes"):
+        evtools.open(tmp_path / "a")
