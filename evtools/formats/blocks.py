@@ -14,7 +14,7 @@ from evtools.core.stdout import FAILURE_MARK, PRODUCER_FAILED
 # Small enough that a block and its events stay in the processor's cache.
 BLOCK_BYTES = 2**19
 # A record of zeros is a valid event, but no camera repeats one for this long.
-_MIN_HOLE_BYTES = 512
+MIN_HOLE_BYTES = 512
 _MARK_BYTES = len(FAILURE_MARK) // 2
 
 
@@ -51,14 +51,14 @@ def record_blocks(
             if isinstance(piece, int):
                 n_zeros += piece
                 continue
-            if n_zeros >= _MIN_HOLE_BYTES:
+            if n_zeros >= MIN_HOLE_BYTES:
                 request.damage(f"has {n_zeros:,} zero bytes at byte {offset:,}, which are left out")
             elif n_zeros:
                 yield np.zeros(n_zeros, np.uint8).view(record_type)
             offset += n_zeros + len(piece)
             n_zeros = 0
             yield piece.view(record_type)
-    if n_zeros + n_spare >= _MIN_HOLE_BYTES:
+    if n_zeros + n_spare >= MIN_HOLE_BYTES:
         request.damage(
             f"ends in {n_zeros + n_spare:,} zero bytes, as after a crash, from byte {offset:,} on"
         )
@@ -72,7 +72,7 @@ def record_blocks(
 def _data_and_zeros(block: Array, size: int, after_zeros: bool) -> Iterator[Array | int]:
     """The block in parts, with each run of zero records that may be a hole given as its length."""
     # Any hole inside the block covers one of these probes.
-    probes = block[: len(block) // 8 * 8].view(np.uint64)[:: _MIN_HOLE_BYTES // 8 - 1]
+    probes = block[: len(block) // 8 * 8].view(np.uint64)[:: MIN_HOLE_BYTES // 8 - 1]
     if not after_zeros and np.count_nonzero(probes) == len(probes) and any(block[-size:].data):
         yield block
         return
@@ -81,7 +81,7 @@ def _data_and_zeros(block: Array, size: int, after_zeros: bool) -> Iterator[Arra
     starts, stops = runs.T
     taken = 0
     for start, stop in runs[
-        (stops - starts >= _MIN_HOLE_BYTES) | (starts == 0) | (stops == len(block))
+        (stops - starts >= MIN_HOLE_BYTES) | (starts == 0) | (stops == len(block))
     ].tolist():
         if start > taken:
             yield block[taken:start]

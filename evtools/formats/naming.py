@@ -1,4 +1,4 @@
-"""What the names of columns mean, in any table."""
+"""What the names of columns mean, in any table, and the order of numbered names."""
 
 import re
 from collections.abc import Sequence
@@ -75,3 +75,8 @@ def _words(name: str) -> list[str]:
 
 def _is_time(words: list[str]) -> bool:
     return bool(words and _TIME.fullmatch("".join(words)))
+
+
+def by_numbers(name: str) -> str:
+    """A key that sorts `part_2` before `part_10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

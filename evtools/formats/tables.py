@@ -25,6 +25,9 @@ Fetched = Callable[[], Iterable[Array]]
 STORED_TYPES = {"t": "<i8", "x": "<u2", "y": "<u2", "p": "|u1"}
 """The columns as other tools expect them, with a polarity of 0 or 1."""
 
+FACTS = ("width", "height", "t_offset", "time_unit", "timestamp_scale_ms")
+"""The names of the single values that are stored beside the columns."""
+
 _FIRST_SAMPLE_ROWS = 2**12
 MAX_SAMPLE_ROWS = 2**20
 # This many different times with no fraction among them are not plausibly seconds.

@@ -1,6 +1,6 @@
 """Between Arrow and NumPy by way of buffers: the usual calls import pandas, which is slow."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,7 +10,7 @@ from evtools.core.columns import Array
 from evtools.core.errors import EvtoolsError, InputError
 from evtools.core.reader import Hints
 from evtools.formats.naming import unit_in
-from evtools.formats.tables import Block, Fetched, Layout, choose_order, settle, stated_unit
+from evtools.formats.tables import Block, Layout, choose_order, settle, stated_unit
 
 _NUMPY_TYPES = {
     pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code)
@@ -64,10 +64,6 @@ def to_numpy(batch: pa.RecordBatch, place: int) -> Array:
         bits = np.unpackbits(np.frombuffer(array.buffers()[1], np.uint8), bitorder="little")
         return bits[array.offset : array.offset + len(array)].view(bool)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-
-
-def fetched(batch: pa.RecordBatch, places: Iterable[int]) -> Fetched:
-    return lambda: [to_numpy(batch, place) for place in places]
 
 
 def layout_of(schema: pa.Schema, batches: Iterator[pa.RecordBatch], hints: Hints) -> Layout:

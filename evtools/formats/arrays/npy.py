@@ -22,12 +22,11 @@ from evtools.core.source import Source
 from evtools.formats import blocks
 from evtools.formats.compressed import ZIP_ERRORS, close_archive, open_archive
 from evtools.formats.naming import named_order
-from evtools.formats.tables import Block, Fetched, coarseness, layout_of, stated_size
+from evtools.formats.tables import FACTS, Block, Fetched, coarseness, layout_of, stated_size
 
 MAX_ROW_BYTES = 2**12
 MAX_MEMBERS = 1_000
 _HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
-_FACTS = ("width", "height", "t_offset", "time_unit", "timestamp_scale_ms")
 Open = Callable[[bool], IO[bytes]]
 
 
@@ -166,7 +165,7 @@ class NpzReader(_ArrayReader):
             for member in members
             if member.endswith(".npy")
         }
-        facts = {key: _single(arrays.pop(key)) for key in _FACTS if key in arrays}
+        facts = {key: _single(arrays.pop(key)) for key in FACTS if key in arrays}
         columns = {name: each for name, each in arrays.items() if _is_column(each)}
         tables = {name: each for name, each in arrays.items() if _is_table(each)}
         names: Sequence[str] | None
@@ -258,7 +257,7 @@ def _table_runs(array: _Stored) -> list[_Run]:
 
 def _single(array: _Stored) -> Array:
     if math.prod(array.shape) != 1 or array.dtype.hasobject or array.dtype.itemsize > MAX_ROW_BYTES:
-        raise InputError(f"each of {', '.join(_FACTS)} must be one plain value")
+        raise InputError(f"each of {', '.join(FACTS)} must be one plain value")
     with array.open(False) as file:
         _skip(file, array.offset)
         return _read(file, array.dtype, 1)

@@ -41,12 +41,13 @@ def check_heaps(source: Source, file: h5py.File) -> None:
         head = stored.read(_SEARCHED_BYTES)
         tail_start = stored.seek(max(stored.seek(0, os.SEEK_END) - _SEARCHED_BYTES, 0))
         tail = stored.read()
+    both = head + tail
     for start, data in (0, head), (tail_start, tail):
         for heap in _HEAP.finditer(data):
             numbers = set(_object_numbers(data, heap))
             address = re.escape(struct.pack("<Q", start + heap.start()))
             # An attribute holds its text's length, the heap's address and the object's number.
-            for found in re.finditer(address + b"(....)", both := head + tail, re.DOTALL):
+            for found in re.finditer(address + b"(....)", both, re.DOTALL):
                 length = int.from_bytes(both[found.start() - 4 : found.start()], "little")
                 if length > _MAX_TEXT_BYTES and int.from_bytes(found[1], "little") in numbers:
                     raise InputError(_DAMAGED)

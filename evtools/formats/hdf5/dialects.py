@@ -1,7 +1,6 @@
 """Finding the cameras in other projects' HDF5 files, and what each project's layout implies."""
 
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,11 +11,10 @@ import h5py
 from evtools.core.errors import InputError, LimitError
 from evtools.core.limits import Size
 from evtools.formats.hdf5.attributes import plain_attributes
-from evtools.formats.naming import Order, named_order
-from evtools.formats.tables import stated_size
+from evtools.formats.naming import Order, by_numbers, named_order
+from evtools.formats.tables import FACTS, stated_size
 
 MAX_ITEMS = 100_000
-_FACTS = ("width", "height", "t_offset", "time_unit", "timestamp_scale_ms")
 # Groups with a dataset for each frame, which hold no events and can be very long.
 _PER_FRAME_GROUPS = ("images", "flow")
 _MAX_DEPTH = 4
@@ -57,7 +55,8 @@ def list_datasets(group: h5py.Group, depth: int = 0) -> Iterator[tuple[str, h5py
 
 def find_cameras(file: h5py.File, datasets: Mapping[str, h5py.Dataset]) -> list[Camera]:
     """The event cameras by name, which puts left before right; then any frame cameras."""
-    cameras = [_describe(file, paths) for paths in sorted(_event_tables(datasets), key=_by_numbers)]
+    tables = sorted(_event_tables(datasets), key=lambda paths: by_numbers(paths[0]))
+    cameras = [_describe(file, paths) for paths in tables]
     if not cameras:
         raise InputError(
             f"is HDF5 that holds no events, but {', '.join(list(file)[:5]) or 'nothing'}. Events "
@@ -75,10 +74,6 @@ def find_cameras(file: h5py.File, datasets: Mapping[str, h5py.Dataset]) -> list[
         replace(each, metadata={"group": posixpath.dirname(path) or path})
         for each, path in zip(cameras, paths, strict=True)
     ]
-
-
-def _by_numbers(paths: tuple[str, ...]) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), paths[0])
 
 
 def _event_tables(datasets: Mapping[str, h5py.Dataset]) -> Iterator[tuple[str, ...]]:
@@ -158,7 +153,7 @@ def _facts(file: h5py.File, group: str) -> dict[str, Any]:
     for depth in range(len(parts) + 1):
         holder = file["/" + "/".join(parts[:depth])]
         facts |= plain_attributes(holder)
-        for key in _FACTS:
+        for key in FACTS:
             if isinstance(item := holder.get(key), h5py.Dataset) and item.size == 1:
                 facts[key] = item[()]
     return facts
@@ -167,4 +162,4 @@ def _facts(file: h5py.File, group: str) -> dict[str, Any]:
 def is_fact(path: str) -> bool:
     """Whether a dataset is read with the events, or only indexes them."""
     indices = ("ms_to_idx", "ms_to_idx_offset", "ms_map_idx", "image_raw_event_inds", "frame_idx")
-    return posixpath.basename(path) in (*_FACTS, *indices, "resolution")
+    return posixpath.basename(path) in (*FACTS, *indices, "resolution")

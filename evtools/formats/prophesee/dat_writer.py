@@ -11,12 +11,13 @@ from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.parallel import ordered_map
 from evtools.core.track import Track
+from evtools.formats.blocks import MIN_HOLE_BYTES
+from evtools.formats.clock import CLOCK_RANGE_US
 from evtools.formats.prophesee.writing import BATCH_EVENTS, check_times, header_lines
 
 _CHANGE_EVENTS, _RECORD_BYTES = 12, 8
-_CLOCK_RANGE_US = 2**32
 # This many records of zeros in a row read as the hole that a crash leaves.
-_HOLE_RECORDS = 64
+_HOLE_RECORDS = MIN_HOLE_BYTES // _RECORD_BYTES
 
 
 def write(file: BinaryIO, tracks: Sequence[Track]) -> None:
@@ -32,7 +33,7 @@ def write(file: BinaryIO, tracks: Sequence[Track]) -> None:
 def _checked(track: Track) -> Iterator[Events]:
     n_zeros = 0
     for events in rebatch(track.events(), BATCH_EVENTS):
-        check_times(track, "DAT", int(events.t[0]), int(events.t[-1]), _CLOCK_RANGE_US)
+        check_times(track, "DAT", int(events.t[0]), int(events.t[-1]), CLOCK_RANGE_US)
         if events.t[0] == 0:
             at_zero = _records(events[: events.t.searchsorted(1)])
             edges = np.r_[-1 - n_zeros, np.flatnonzero(at_zero), len(at_zero)]

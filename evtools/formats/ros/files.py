@@ -11,6 +11,7 @@ from typing import Any
 
 from evtools.core.errors import EvtoolsError, InputError, LimitError
 from evtools.core.source import Source
+from evtools.formats.naming import by_numbers
 from evtools.formats.ros import bag, mcap, sqlite
 from evtools.formats.ros.compression import ZSTD_MAGIC
 from evtools.formats.ros.storage import Batch, Scan, Storage
@@ -67,7 +68,7 @@ class BagFiles:
 
     def _open_folder(self, folder: Path, listed: list[str] | None) -> None:
         present = [path.name for path in folder.iterdir() if _STORAGE_NAME.fullmatch(path.name)]
-        present.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+        present.sort(key=by_numbers)
         if not listed:
             self._faults.append("has no list of its files, as when a recorder is killed")
         names = listed or present
