@@ -119,3 +119,17 @@ def test_a_huge_claimed_length_allocates_nothing(tmp_path):
         file.write(np.stack([T, X, Y, P], 1).data)
     with pytest.warns(Note, match="cut short after 2,000 of its"):
         assert evtools.open(tmp_path / "a").read() == EVENTS
+
+
+@pytest.mark.parametrize("writer", [pq.ParquetWriter, pa.ipc.new_stream])
+def test_an_offset_in_arrow_metadata_is_added_or_refused(read, writer):
+    def save(file, t, offset):
+        table = pa.table({"t": t, "x": X, "y": Y, "p": P}, metadata={"t_offset": offset})
+        with writer(file, table.schema) as stream:
+            stream.write_table(table)
+
+    assert read(save, T - T[0], str(T[0])) == EVENTS
+    assert read(save, T / 1e6, "0.0") == EVENTS
+    for t, offset in ((T - T[0]) / 1e6, str(T[0])), (T, "1.5"), (T, "soon"):
+        with pytest.raises(InputError, match="t_offset"):
+            read(save, t, offset)

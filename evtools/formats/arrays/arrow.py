@@ -1,7 +1,9 @@
 """Between Arrow and NumPy by way of buffers: the usual calls import pandas, which is slow."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +11,8 @@ import pyarrow as pa
 from evtools.core.columns import Array
 from evtools.core.errors import EvtoolsError, InputError
 from evtools.core.reader import Hints
-from evtools.formats.naming import unit_in
-from evtools.formats.tables import Block, Layout, choose_order, settle, stated_unit
+from evtools.formats import tables
+from evtools.formats.tables import Block, Layout, choose_order
 
 _NUMPY_TYPES = {
     pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code)
@@ -69,12 +71,15 @@ def to_numpy(batch: pa.RecordBatch, place: int) -> Array:
 def layout_of(schema: pa.Schema, batches: Iterator[pa.RecordBatch], hints: Hints) -> Layout:
     order = choose_order(schema.names, len(schema), hints)
     assert order is not None
-    time = schema.field(order[0])
-    unit = getattr(time.type, "unit", None) or hints.time_unit
-    unit = unit or stated_unit(facts_of(schema)) or unit_in(time.name)
+    unit = getattr(schema.field(order[0]).type, "unit", None) or hints.time_unit
+    # Metadata is all text, and an offset that is no whole number must be refused.
+    facts = facts_of(schema)
+    whole = re.fullmatch(r"(-?\d{1,18})(\.0*)?", facts.get("t_offset", "0").strip())
+    offset = {"t_offset": int(whole[1]) if whole else np.nan}
     # Other columns may hold anything.
     sample: Iterator[Block] = (
         [to_numpy(batch, place if place in order else order[0]) for place in range(len(schema))]
         for batch in batches
     )
-    return settle(sample, order, unit)
+    hints = replace(hints, time_unit=unit)
+    return tables.layout_of(schema.names, len(schema), sample, hints, facts | offset)
