@@ -38,6 +38,14 @@ def _duration(text: str) -> str:
     return text
 
 
+def _rate(text: str) -> float:
+    frames, _, seconds = text.partition("/")
+    try:
+        return float(frames) / float(seconds or 1)
+    except (ValueError, ZeroDivisionError):
+        raise SettingsError(f"{text!r} is not a rate. Write 30, 29.97 or 30000/1001") from None
+
+
 def _segment(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
@@ -130,6 +138,21 @@ selection = _together(
         help="Sort events that step back by up to this.  [default: 10ms; 100ms in HDF5]",
     ),
     click.option("--threads", type=int, metavar="N", help="[default: one a core, up to 6]"),
+)
+
+# Keywords of `evtools.open` too, but apart, since `render` has an --fps of its own.
+frame_timing = _together(
+    click.option(
+        "--fps",
+        type=_Parsed("rate", _rate),
+        help="The frames' rate, such as 30 or 30000/1001.  [default: the input's own times]",
+    ),
+    click.option("--timestamps", metavar="FILE", help="A file with a time for each frame."),
+    click.option(
+        "--axes",
+        metavar="ORDER",
+        help="The axes of a TIFF or NPY stack, such as TYXC: time, height, width, channels.",
+    ),
 )
 
 windows = _together(

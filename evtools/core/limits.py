@@ -15,6 +15,8 @@ MAX_BINS = 4_096
 MAX_CELLS = 2**28
 MAX_WINDOWS = 1_000_000
 MAX_THREADS = 256
+# Times are whole microseconds.
+MAX_FPS = 1_000_000
 # Up to here (the year 2106 on a Unix clock), float64 seconds hold every microsecond.
 MAX_TIME_US = 2**32 * 1_000_000
 # The open end of a time range.

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,9 @@ class Hints:
     size: Size | None = None
     columns: tuple[str, ...] | None = None
     time_unit: str | None = None
+    fps: float | None = None
+    timestamps: Path | None = None
+    axes: str | None = None
 
 
 @dataclass(frozen=True)

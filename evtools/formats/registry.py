@@ -54,6 +54,7 @@ _ROS = Format(
     _opens_with(rb"#ROSBAG V|\x89MCAP0\r\n|SQLite format 3\0|rosbag2_bagfile_information:"),
     "ros.reader:RosReader",
 )
+_FRAMES = Format("folder of frames", lambda source, head: False, "frames.folder:FolderReader")
 FORMATS = (
     Format(
         "Prophesee DAT",
@@ -77,6 +78,16 @@ FORMATS = (
     Format("NPZ", _opens_with(_ZIP), "arrays.npy:NpzReader"),
     Format("Parquet", _opens_with(rb"PAR1"), "arrays.parquet:ParquetReader"),
     Format("Arrow stream", _opens_with(rb"\xff{4}"), "arrays.pipe:ArrowReader"),
+    Format(
+        "picture",
+        _opens_with(rb"(?s)\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*|BM....\0{4}|P[1-6]\s|RIFF....WEBP"),
+        "frames.folder:PictureReader",
+    ),
+    Format(
+        "video",
+        _opens_with(rb"(?s)RIFF....AVI |....ftyp|\x1aE\xdf\xa3|GIF8[79]a|YUV4MPEG2 "),
+        "frames.video:VideoReader",
+    ),
     Format("text", _is_text, "text.reader:TextReader"),
     Format(
         "N-MNIST named .bin",
@@ -95,7 +106,7 @@ def open_reader(path: str | os.PathLike[str], hints: Hints) -> Reader:
     source = _source(path)
     try:
         if isinstance(source, Folder):
-            return _ROS.open(source, hints)
+            return (_ROS if _is_bag(source.path) else _FRAMES).open(source, hints)
         head = source.head(_HEAD_BYTES)
         for magic, wrapper in _WRAPPERS.items():
             if re.match(magic, head):
@@ -143,8 +154,10 @@ def _recording_in(folder: Path) -> Source:
     for name in "events.txt", "events.txt.gz":
         if (folder / name).is_file():
             return Source(folder / name)
+    return Folder(folder)
+
+
+def _is_bag(folder: Path) -> bool:
     # A ROS 2 recorder numbers its files, and describes them only if it ends well.
     parts = (re.fullmatch(r"(.+)_\d+\.(db3|mcap)(\.zstd)?", path.name) for path in folder.iterdir())
-    if (folder / "metadata.yaml").is_file() or len({part[1] for part in parts if part}) == 1:
-        return Folder(folder)
-    raise InputError("is a folder. Name a recording file")
+    return (folder / "metadata.yaml").is_file() or len({part[1] for part in parts if part}) == 1

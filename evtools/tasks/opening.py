@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -11,7 +12,7 @@ import numpy as np
 
 from evtools.core.choices import TimeUnit, check_choice
 from evtools.core.errors import InputError, SettingsError, note, reading
-from evtools.core.limits import MAX_TIME_US, Size, check_size
+from evtools.core.limits import MAX_FPS, MAX_TIME_US, Size, check_size
 from evtools.core.parallel import thread_count
 from evtools.core.reader import Band, Hints, Reader
 from evtools.core.recording import Recording
@@ -46,6 +47,12 @@ class Selection(TypedDict, total=False):
     """Where the clock resets: a segment's number, or "join" for all of them on one clock."""
     max_disorder: str | None
     """How far an event may step back and be sorted into place, such as `2s`."""
+    fps: float | None
+    """For a video, a folder of frames or a stack: frames a second, in place of its own times."""
+    timestamps: AnyPath | None
+    """For the same: a file with a time for each frame."""
+    axes: str | None
+    """For a stack: the order of its axes, such as `TYXC`, of time, height, width and channels."""
 
 
 def open_recording(path: AnyPath, **selection: Unpack[Selection]) -> Recording:
@@ -96,10 +103,18 @@ def _hints(selection: Selection) -> Hints:
     )
     if unit is not None:
         check_choice("--time-unit", unit, TimeUnit)
+    fps, timestamps = selection.get("fps"), selection.get("timestamps")
+    if fps is not None and timestamps is not None:
+        raise SettingsError("--fps and --timestamps both give the frames' times. Leave one out")
+    if fps is not None and not (isinstance(fps, Real) and 0 < float(fps) <= MAX_FPS):
+        raise SettingsError(f"--fps must be above 0 and at most {MAX_FPS:,}, not {fps!r}")
     return Hints(
         None if size is None else check_size(size),
         None if columns is None else parse_columns(columns),
         unit,
+        None if fps is None else float(fps),
+        None if timestamps is None else Path(timestamps),
+        selection.get("axes"),
     )
 
 

@@ -1,0 +1,1 @@
+"""Videos, folders of frames, stacks and single pictures: recordings with no events."""
