@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from evtools.core.bands import name_bands
 from evtools.core.choices import Anchor, TargetName, TimeUnit
 from evtools.core.errors import SettingsError
 from evtools.core.limits import MAX_WINDOWS
@@ -74,6 +75,11 @@ quiet = click.option(
     expose_value=False,
     callback=_remember_quiet,
     help="Show no progress and no notes.",
+)
+band_names = click.option(
+    "--band-names",
+    type=_Parsed("list", name_bands),
+    help="A name for each band in order, with its wavelength in nm if known: gray:550,ir:850.",
 )
 
 

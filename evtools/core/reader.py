@@ -49,6 +49,8 @@ class Device:
     size: Size | None
     bands: tuple[Band, ...] = ()
     metadata: Mapping[str, str] = field(default_factory=dict)
+    stream_band: Band | None = None
+    """The name and wavelength of a plain stream, as channel 0."""
 
 
 @dataclass(frozen=True)

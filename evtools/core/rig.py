@@ -5,7 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.limits import Size
+from evtools.core.errors import InputError, LimitError
+from evtools.core.limits import MAX_TIME_US, Size
+
+# Crystals differ by under 200 ppm, and a 24 fps video taken for 25 fps by 42,000.
+MAX_DRIFT_PPM = 100_000
+_MAX_CONDITION = 1e13
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,47 @@ class Rig:
     def mirrored(self) -> bool:
         # The Jacobian's determinant at the origin is det(H) / H[2, 2] ** 3.
         return bool(np.linalg.det(self.homography) * self.homography[2, 2] < 0)
+
+    def ref_time(self, t: Array, t0: int) -> Array:
+        """OTHER's int64 times on REF's clock, to the nearest microsecond. Their order is kept."""
+        if not self.clock_drift_ppm:
+            return t + self.time_offset_us
+        # Only the drift is a float, so Unix times lose nothing.
+        drift = np.floor((t - t0) * (self.clock_drift_ppm / 1e6) + 0.5)
+        return np.asarray(t + self.time_offset_us + drift.astype(np.int64))
+
+    def check(self, other_size: Size | None = None) -> None:
+        """Refuse what no two cameras give. Errors follow the name of the rig's file."""
+        homography = np.asarray(self.homography)
+        if homography.shape != (3, 3) or not np.isfinite(homography).all():
+            raise InputError("its homography must be three rows of three finite numbers")
+        if not np.linalg.cond(homography) < _MAX_CONDITION:
+            raise InputError(
+                "its homography is singular: it maps the sensor to a line. Check its numbers; "
+                "the last row is near 0, 0, 1"
+            )
+        if not abs(self.time_offset_us) < 2 * MAX_TIME_US:
+            raise LimitError(
+                f"its time_offset_us is {self.time_offset_us:.6g}, which no two clocks differ by. "
+                "Give microseconds"
+            )
+        if not abs(self.clock_drift_ppm) <= MAX_DRIFT_PPM:
+            raise LimitError(
+                f"its clock_drift_ppm is {self.clock_drift_ppm:g}, and the limit is "
+                f"{MAX_DRIFT_PPM:,}. Give the microseconds that REF gains in each second of OTHER"
+            )
+        if size := other_size or (self.other and self.other.size):
+            depths = sensor_corners(size) @ homography[2, :2] + homography[2, 2]
+            if not ((depths > 0).all() or (depths < 0).all()):
+                raise InputError(
+                    f"its homography sends a part of the {size[0]}x{size[1]} sensor to infinity. "
+                    "Check that it is written row by row, with the shift in the last column"
+                )
+
+
+def sensor_corners(size: Size) -> Array:
+    """The outer corners, in the coordinates of pixel centres."""
+    return np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * size - 0.5
 
 
 def project(homography: Array, points: Array) -> Array:

@@ -31,6 +31,8 @@ class Track:
     """The kinds of packet that there may be."""
     lost: Counter[str] = field(default_factory=Counter)
     """A writer counts here what it cannot carry, under a plural such as "frame markers"."""
+    stream_band: Band | None = None
+    """The name and wavelength of a plain stream, where `bands` is empty."""
 
     def events(self) -> Iterator[Events]:
         """In place of `packets`, for a writer that takes nothing else."""

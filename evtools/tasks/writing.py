@@ -118,6 +118,7 @@ class _Job:
             },
             threads=recording.threads,
             kinds=tuple(filter(recording.reader.may_hold, ALL_KINDS)),
+            stream_band=recording.reader.devices[recording.device].stream_band,
         )
         edited = edit(recording, whole)
         return replace(

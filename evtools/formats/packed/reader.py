@@ -131,7 +131,10 @@ def _device(group: h5py.Group) -> Device:
         _band(channel, plain_attributes(events)) for channel, events in band_groups if len(events)
     )
     metadata = text_attributes(group[layout.METADATA]) if layout.METADATA in group else {}
-    return Device(_size(group, bands), bands, metadata)
+    stream = (
+        Band(0) if bands or "events" not in group else _band(0, plain_attributes(group["events"]))
+    )
+    return Device(_size(group, bands), bands, metadata, None if stream == Band(0) else stream)
 
 
 def _band(channel: int, attributes: dict[str, Any]) -> Band:

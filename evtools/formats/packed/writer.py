@@ -36,8 +36,9 @@ class _DeviceWriter:
         self._source = track.source
         self._group = group
         self._threads = track.threads
-        tracks: Sequence[Band | None] = track.bands or [None]
-        self._bands = {layout.events_group(band): band for band in tracks}
+        self._bands: dict[str, Band | None] = {
+            layout.events_group(band): band for band in track.bands
+        } or {layout.events_group(None): track.stream_band}
         self._chunk_starts: dict[str, list[int]] = {name: [] for name in self._bands}
         self._frame_times: list[int] = []
         self._exposures: list[int] = []
