@@ -116,6 +116,10 @@ class Reader(ABC):
         packets = self.packets(Request(device, (Frame,)))
         return np.array([packet.t for packet in packets if isinstance(packet, Frame)], np.int64)
 
+    def frame_files(self) -> Sequence[Path]:
+        """The file of each frame, where each has its own. Labels may name frames by them."""
+        return []
+
     def unread(self) -> list[str]:
         """The parts of the file that `packets` passes over."""
         return []

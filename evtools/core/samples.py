@@ -79,12 +79,28 @@ class Imu(Columns):
 
 @dataclass(frozen=True, eq=False)
 class Boxes(Columns):
-    """Labels, a row per box. `descriptor` opens with x1, y1, x2, y2 in pixels."""
+    """Labels, a row per box. `descriptor` opens with x1, y1, x2, y2 in pixels.
+
+    `class_name` holds `str` objects. `is_crowd` is 1 for a box around many objects.
+    """
 
     descriptor: Array
     score: Array | None = None
     class_id: Array | None = None
     source: Array | None = None
+    class_name: Array | None = None
+    is_crowd: Array | None = None
+
+    def __post_init__(self) -> None:
+        # Files and pipes hold text as UTF-8.
+        for name in "source", "class_name":
+            column = getattr(self, name)
+            if column is not None and column.dtype.kind in "OSU":
+                texts = [
+                    each.decode(errors="replace") if isinstance(each, bytes) else each
+                    for each in column.ravel().tolist()
+                ]
+                object.__setattr__(self, name, np.array(texts, object).reshape(column.shape))
 
     @classmethod
     def empty(cls) -> Self:

@@ -86,7 +86,7 @@ def _encode(packet: Packet) -> dict[str, Any]:
 
 
 def _spell(array: Array) -> list[Any]:
-    plain = np.array(array.tolist(), "S") if array.dtype.hasobject else array
+    plain = np.array(array.tolist(), "U") if array.dtype.hasobject else array
     return [plain.dtype.str, plain.shape, base64.b64encode(plain.tobytes()).decode()]
 
 

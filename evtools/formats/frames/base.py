@@ -1,8 +1,9 @@
 """What every recording of frames alone shares: its times, and one size and depth throughout."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -52,6 +53,9 @@ class FrameReader(Reader):
         times = np.zeros(1, np.int64) if times is None else times
         check_rising(times, self._name_of)
         return times
+
+    def frame_files(self) -> Sequence[Path]:
+        return [self.path] if self._count() == 1 else []
 
     def may_hold(self, kind: type) -> bool:
         return kind is Frame

@@ -41,6 +41,9 @@ class FolderReader(FrameReader):
     def _count(self) -> int:
         return len(self._files)
 
+    def frame_files(self) -> list[Path]:
+        return self._files
+
     def _own_times(self) -> None:
         return None
 

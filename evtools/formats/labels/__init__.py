@@ -1,0 +1,1 @@
+"""Labels from files, and finding those of a recording."""

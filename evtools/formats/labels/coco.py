@@ -1,0 +1,154 @@
+"""COCO data-set JSON. An image may also have `recording` and `t_us`."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evtools.core.errors import InputError, note
+from evtools.core.limits import MAX_TIME_US, Size
+from evtools.formats.labels.images import (
+    DEFAULT_SCORE,
+    DEFAULT_SOURCE,
+    N_LANDMARKS,
+    NO_LANDMARKS,
+    Box,
+    LabelledImage,
+    text_of,
+    whole_number,
+)
+
+Entry = dict[str, Any]
+_KEYPOINT_LENGTHS = (2 * N_LANDMARKS, 3 * N_LANDMARKS)
+
+
+def read(path: Path) -> list[LabelledImage]:
+    data = _load(path)
+    names: dict[int, str] = {}
+    boxes: dict[str, list[Box]] = defaultdict(list)
+    images: dict[str, LabelledImage] = {}
+
+    def add_category(entry: Entry) -> None:
+        number, name = whole_number(entry["id"]), _text(entry["name"])
+        if names.setdefault(number, name) != name:
+            raise ValueError(f"id {number} is also that of {names[number]}")
+
+    def add_image(entry: Entry) -> None:
+        if (key := _key(entry["id"])) in images:
+            raise ValueError(f"another image has id {key} too")
+        images[key] = _image(entry, partial(_in_pixels, boxes[key]))
+
+    def add_annotation(entry: Entry) -> None:
+        if (key := _key(entry["image_id"])) not in images:
+            raise ValueError(f"no image has id {key}")
+        boxes[key].append(_box(entry, names))
+
+    _each(data, "categories", add_category)
+    _each(data, "images", add_image)
+    _each(data, "annotations", add_annotation)
+    lengths = {len(entry.get("keypoints") or ()) for entry in data.get("annotations") or ()}
+    if lengths - {0, *_KEYPOINT_LENGTHS}:
+        note(f"{path}: its keypoints are left out, as they are not {N_LANDMARKS} landmarks")
+    return list(images.values())
+
+
+def _load(path: Path) -> Entry:
+    def without_mask(entry: Entry) -> Entry:
+        # Masks would take most of the memory.
+        entry.pop("segmentation", None)
+        return entry
+
+    text = text_of(path)
+    try:
+        data = json.loads(text, object_hook=without_mask)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is not sound JSON ({error}). Correct it, or export it again") from error
+    if not isinstance(data, dict) or not isinstance(data.get("images"), list):
+        raise InputError(
+            "has no list of `images`, which ties boxes to files. Give a whole COCO data set, with "
+            "images, annotations and categories"
+        )
+    return data
+
+
+def _each(data: Entry, section: str, add: Callable[[Entry], None]) -> None:
+    place = 0
+    with _explaining(lambda: f"entry {place + 1:,} of its {section}"):
+        for place, entry in enumerate(data.get(section) or ()):  # noqa: B007 (for the message)
+            add(entry)
+
+
+@contextmanager
+def _explaining(where: Callable[[], str]) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{where()} has no {error}. Add it, or remove the entry") from error
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{where()} is not valid: {error}. Correct or remove it") from error
+
+
+def _key(identifier: object) -> str:
+    """One key for 7, 7.0 and "7"."""
+    return str(identifier).removesuffix(".0" * isinstance(identifier, float))
+
+
+def _text(value: object) -> str:
+    if "\0" in (text := str(value).encode().decode()):
+        raise ValueError(f"{text!r} holds a null character")
+    return text
+
+
+def _in_pixels(boxes: list[Box], size: Size) -> list[Box]:
+    return boxes
+
+
+def _image(entry: Entry, boxes: Callable[[Size], list[Box]]) -> LabelledImage:
+    width, height = (whole_number(entry.get(side) or 0) for side in ("width", "height"))
+    size = (width, height) if width > 0 and height > 0 else None
+    if entry.get("recording") is None or (entry.get("t_us") is None and "file_name" in entry):
+        return LabelledImage(boxes, str(entry["file_name"]), size=size)
+    t_us = entry["t_us"] if isinstance(entry["t_us"], int) else round(float(entry["t_us"]))
+    if abs(t_us) >= MAX_TIME_US:
+        raise ValueError(f"a t_us of {t_us} is past the year 2106")
+    return LabelledImage(
+        boxes, str(entry.get("file_name") or ""), str(entry["recording"]), t_us, size
+    )
+
+
+def _box(entry: Entry, names: dict[int, str]) -> Box:
+    if not isinstance(entry["bbox"], list) or len(entry["bbox"]) != 4:
+        raise ValueError("its bbox is not x, y, width and height")
+    x, y, width, height = map(float, entry["bbox"])
+    class_id = whole_number(entry["category_id"])
+    if names and class_id not in names:
+        raise ValueError(f"no category has id {class_id}")
+    return Box(
+        (x, y, x + width, y + height),
+        _landmarks(entry.get("keypoints") or []),
+        DEFAULT_SCORE if entry.get("score") is None else float(entry["score"]),
+        class_id,
+        names.get(class_id),
+        _text(entry.get("source") or DEFAULT_SOURCE),
+        bool(whole_number(entry.get("iscrowd") or 0)),
+    ).checked()
+
+
+def _landmarks(keypoints: list[Any]) -> tuple[float, ...]:
+    if len(keypoints) == N_LANDMARKS and isinstance(keypoints[0], list):
+        keypoints[:] = [value for point in keypoints for value in point]
+    if len(keypoints) not in _KEYPOINT_LENGTHS:
+        return NO_LANDMARKS
+    values = [math.nan if value is None else float(value) for value in keypoints]
+    step = len(values) // N_LANDMARKS
+    points = (values[start : start + step] for start in range(0, len(values), step))
+    # A visibility of 0 marks a point that was not labelled.
+    return tuple(
+        value if all(flag > 0 for flag in point[2:]) else math.nan
+        for point in points
+        for value in point[:2]
+    )
