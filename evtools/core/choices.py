@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 from evtools.core.errors import SettingsError
 
 Anchor = Literal["end", "center", "start"]
+MotionName = Literal["saccade", "pan"]
 Scaling = Literal["events", "window", "tonic"]
 StyleName = Literal["binary", "polarity", "count", "time-surface", "overlay"]
 TargetName = Literal[

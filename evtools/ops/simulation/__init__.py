@@ -1,0 +1,1 @@
+"""Simulating an event camera from frames."""

@@ -1,0 +1,102 @@
+"""From stored pixel values to the log brightness that a pixel responds to."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from evtools.core.columns import Array
+from evtools.core.errors import note
+
+# Below five steps of 8-bit data, one step is more than a usual threshold.
+DARK_STEPS = 5
+_DARK_SHARE_OF_MEDIAN = 0.01
+# With fewer different values, they may be multiples of a step by design, as 1.0 is.
+_TELLING_VALUES = 16
+_WEIGHT_UNIT = 256
+_LUMA = np.array([77, 150, 29]) / _WEIGHT_UNIT
+
+
+def gray_weights(n_channels: int, channels: Sequence[int] | None = None) -> Array:
+    """Luma if these channels, or else all, are three, and otherwise their mean."""
+    mix = list(channels or range(n_channels))
+    weights = np.zeros(n_channels)
+    weights[mix] = _LUMA if len(mix) == 3 else 1 / len(mix)
+    return weights
+
+
+def usable(pixels: Array) -> Array:
+    """The picture with black in place of values that no brightness can have."""
+    if pixels.dtype.kind in "bu" or (pixels.min() >= 0 and np.isfinite(pixels.max())):
+        return pixels
+    note("values that are negative or not finite count as black. Frames should hold brightness")
+    return np.where(np.isfinite(pixels) & (pixels > 0), pixels, 0)
+
+
+def dark_value(pixels: Array) -> float | None:
+    """Where the response to such pictures should turn linear. None if this one is all black."""
+    if pixels.dtype == np.uint8:
+        return DARK_STEPS
+    lit = pixels[pixels > 0]
+    if not lit.size:
+        return None
+    values = np.unique(lit).astype(np.float64)
+    # The ways in which 8-bit pictures are widened.
+    for step in (257, 256, 1, 1 / 255) if len(values) >= _TELLING_VALUES else (257,):
+        counts = values / step
+        if counts[-1] < 255.5 and np.allclose(counts, counts.round(), rtol=0, atol=1e-4):
+            return DARK_STEPS * step
+    if pixels.dtype == bool:
+        return 1
+    dark = float(np.median(lit)) * _DARK_SHARE_OF_MEDIAN
+    return dark if pixels.dtype.kind == "f" else max(dark, DARK_STEPS)
+
+
+def mixed(pixels: Array, weights: Array) -> Array:
+    """The weighted sum of a picture's channels, as float64."""
+    first, *others = np.flatnonzero(weights)
+    total = np.multiply(pixels[..., first], weights[first], dtype=np.float64)
+    for channel in others:
+        total += pixels[..., channel] * weights[channel]
+    return total
+
+
+class Response:
+    """`ln(value / dark)`, and below `dark` the tangent to that, down to -1 at black."""
+
+    def __init__(self, dark: float) -> None:
+        self.dark = dark
+
+    def levels(self, pixels: Array, weights: Array) -> Array:
+        """Of a (height, width, channels) picture's weighted channels, as (height, width)."""
+        channels = np.flatnonzero(weights)
+        shares = weights[channels] * _WEIGHT_UNIT
+        if pixels.dtype != np.uint8 or len(channels) > 3 or (shares % 1).any():
+            return self._of_values(mixed(pixels, weights))
+        levels = np.empty(pixels.shape[:2])
+        flat = np.ascontiguousarray(pixels).reshape(-1, pixels.shape[2])
+        flat.flags.writeable = False
+        whole = tuple(shares.astype(np.uint32))
+        _look_up(flat, tuple(channels.astype(np.uint32)), whole, self._table, levels.reshape(-1))
+        return levels
+
+    @cached_property
+    def _table(self) -> Array:
+        return self._of_values(np.arange(255 * _WEIGHT_UNIT + 1) / _WEIGHT_UNIT)
+
+    def _of_values(self, values: Array) -> Array:
+        values /= self.dark
+        return np.log(np.maximum(values, 1)) + (np.minimum(values, 1) - 1)
+
+
+@njit(cache=True, nogil=True)
+def _look_up(
+    pixels: Array, channels: tuple[int, ...], shares: tuple[int, ...], table: Array, levels: Array
+) -> None:
+    """The shares add up to 256."""
+    for pixel in range(len(levels)):
+        total = np.uint64(0)
+        for number in range(len(channels)):
+            total += pixels[pixel, channels[number]] * shares[number]
+        levels[pixel] = table[total]

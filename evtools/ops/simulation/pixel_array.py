@@ -1,0 +1,126 @@
+"""One band's pixels, advanced from frame to frame."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from evtools.core.columns import Array
+from evtools.core.errors import LimitError
+from evtools.core.events import Events
+from evtools.core.parallel import ordered_map
+from evtools.core.units import format_seconds
+from evtools.ops.noise import REFRACTORY_FROM_KEPT, NoiseFilter
+from evtools.ops.selecting import taken
+from evtools.ops.simulation.crossings import NO_MOTION, Paths, Pixels, Span, cross
+from evtools.ops.simulation.readout import MAX_SPAN_US, keys_of, read_out
+from evtools.ops.simulation.sensor import Sensor
+
+MAX_EVENTS_BETWEEN_FRAMES = 2**32
+# The time between two frames is cut into spans of about this many events at most.
+_SPAN_EVENTS = 2**22
+# Mismatch leaves a threshold between this share of its value and the inverse.
+_LEAST_SHARE = 0.25
+_PIXELS_PER_THREAD = 2**16
+_SAMPLED_PIXELS = 2**12
+
+
+class PixelArray:
+    def __init__(
+        self, sensor: Sensor, levels: Array, t_us: int, random: np.random.Generator, threads: int
+    ) -> None:
+        self._sensor = sensor
+        self._random = random
+        self._threads = threads
+        self._levels = levels
+        self._t_us = self._first_us = t_us
+        height, width = levels.shape
+        on, off = (self._mismatched(each / sensor.gamma) for each in sensor.thresholds)
+        self._pixels = Pixels(levels.copy(), np.zeros(levels.shape), on, off)
+        self._leak_order = random.permutation(levels.size if sensor.leak_hz else 0)
+        self._refractory = NoiseFilter(REFRACTORY_FROM_KEPT, (width, height), sensor.refractory_us)
+        self.n_crossings = 0
+
+    def advance(self, levels: Array, t_us: int, paths: Paths | None) -> Iterator[Events]:
+        """The events up to the next frame. With no `paths`, pixels take it as their new start."""
+        if paths is None:
+            self._levels = levels
+            self._pixels.reference[:], self._pixels.lag[:] = levels, 0
+        whole_us = t_us - self._t_us
+        n_spans = min(self._count_spans(levels, whole_us), whole_us)
+        ends_us = (whole_us * number // n_spans for number in range(n_spans + 1))
+        for start_us, end_us in pairwise(ends_us):
+            duration_us = end_us - start_us
+            shares = start_us / whole_us, end_us / whole_us
+            span = Span(*shares, duration_us, self._sensor.time_constant_us)
+            keys = self._crossings(levels, paths or NO_MOTION, span)
+            self.n_crossings += sum(map(len, keys))
+            keys += self._noise(self._t_us + start_us, duration_us)
+            events = read_out(np.concatenate(keys), self._t_us + start_us, duration_us)
+            if self._sensor.refractory_us:
+                events = taken(events, self._refractory(events))
+            if len(events):
+                yield events
+        self._levels, self._t_us = levels, t_us
+
+    def _mismatched(self, threshold: float) -> Array:
+        if not self._sensor.mismatch:
+            return np.full(self._levels.shape, threshold)
+        shares = self._random.normal(1, self._sensor.mismatch, self._levels.shape)
+        return threshold * shares.clip(_LEAST_SHARE, 1 / _LEAST_SHARE)
+
+    def _count_spans(self, levels: Array, whole_us: int) -> int:
+        sensor = self._sensor
+        # An odd stride does not keep to a few columns.
+        sample = slice(None, None, levels.size // _SAMPLED_PIXELS | 1)
+        change = np.abs(levels.ravel()[sample] - self._levels.ravel()[sample]).mean()
+        noise = (sensor.leak_hz + sensor.shot_noise_hz) * whole_us / 1e6
+        n_events = levels.size * (change * sensor.gamma / min(sensor.thresholds) + noise)
+        if n_events > MAX_EVENTS_BETWEEN_FRAMES:
+            raise LimitError(
+                f"the {format_seconds(whole_us)} after the frame at {format_seconds(self._t_us)} "
+                f"would hold {n_events:.2g} events, and the limit is "
+                f"{MAX_EVENTS_BETWEEN_FRAMES:,}. Check the frames' times, the threshold and the "
+                "rates of noise"
+            )
+        return math.floor(max(n_events / _SPAN_EVENTS, whole_us / MAX_SPAN_US)) + 1
+
+    def _crossings(self, levels: Array, paths: Paths, span: Span) -> list[Array]:
+        """Keys in the order of their pixels, however those are shared out."""
+        n_parts = min(self._threads, max(levels.size // _PIXELS_PER_THREAD, 1))
+        parts = pairwise(levels.size * number // n_parts for number in range(n_parts + 1))
+        work = partial(_cross_all, (self._levels, levels, paths, self._pixels, span))
+        return [keys for blocks in ordered_map(work, parts, n_parts) for keys in blocks]
+
+    def _noise(self, start_us: int, duration_us: int) -> list[Array]:
+        sensor, random, n_pixels = self._sensor, self._random, self._levels.size
+        width, keys = self._levels.shape[1], []
+        if sensor.leak_hz:
+            # The pixels take turns, so that each leaks at a steady rate and at its own phase.
+            per_us = sensor.leak_hz * n_pixels / 1e6
+            since_us = start_us - self._first_us
+            turns = np.arange(int(since_us * per_us), int((since_us + duration_us) * per_us))
+            t_us = np.rint((turns + 1) / per_us - since_us).astype(np.int64).clip(0, duration_us)
+            keys.append(keys_of(t_us, self._leak_order[turns % n_pixels], True, width))
+        if sensor.shot_noise_hz:
+            count = random.poisson(sensor.shot_noise_hz * n_pixels * duration_us / 1e6)
+            t_us, drawn = (
+                random.integers(stop, size=count) for stop in (duration_us, 2 * n_pixels)
+            )
+            keys.append(keys_of(t_us, drawn >> 1, drawn & 1, width))
+        return keys
+
+
+def _cross_all(
+    scene: tuple[Array, Array, Paths, Pixels, Span], part: tuple[int, int]
+) -> list[Array]:
+    first, stop = part
+    blocks, room = [], stop - first
+    while first < stop:
+        keys = np.empty(room, np.int64)
+        first, n_keys = cross(*scene, first, stop, keys)
+        blocks.append(keys[:n_keys])
+        room *= 2
+    return blocks

@@ -1,0 +1,1 @@
+"""`simulate`: frames become a packed recording with events."""

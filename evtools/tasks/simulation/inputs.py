@@ -1,0 +1,50 @@
+"""What a folder stands for, among many inputs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from evtools.core.errors import EvtoolsError, note
+from evtools.formats.frames.folder import pictures_in
+from evtools.formats.naming import by_numbers
+from evtools.tasks.opening import open_recording
+
+_CLIP_SUFFIXES = set(
+    ".mp4 .m4v .mov .avi .mkv .webm .wmv .flv .mpg .mpeg .ts .mts .m2ts .3gp .ogv .gif .y4m "
+    ".npy .h5 .hdf5 .aedat .aedat4 .bag .mcap .db3".split()
+)
+# Labels, times and descriptions, which lie beside clips.
+_SIDE_SUFFIXES = {".txt", ".csv", ".json", ".yaml", ".yml", ".xml", ".md", ".srt"}
+_MARKS_OF_A_RECORDING = "events.txt", "events.txt.gz", "metadata.yaml"
+
+
+def clips_in(folder: Path) -> Iterator[Path]:
+    """The videos, stacks, recordings and folders of frames at any depth, or the folder itself."""
+    entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    entries.sort(key=lambda path: by_numbers(path.name))
+    pictures = pictures_in(folder)
+    clips = {path for path in entries if path.suffix.lower() in _CLIP_SUFFIXES}
+    if pictures and _is_stack(pictures[0]):
+        clips, pictures = {*clips, *pictures}, []
+    is_marked = any((folder / name).is_file() for name in _MARKS_OF_A_RECORDING)
+    if is_marked or len(pictures) > max(len(clips), 1):
+        yield folder
+        return
+    passed_over = []
+    for path in entries:
+        if path.is_dir():
+            yield from clips_in(path)
+        elif path in clips:
+            yield path
+        elif path.suffix.lower() not in _SIDE_SUFFIXES:
+            passed_over.append(path.name)
+    if passed_over:
+        more = f" and {len(passed_over) - 1:,} more" * (len(passed_over) > 1)
+        note(f"{folder}: passed over {passed_over[0]}{more}, as not named like a video or a stack")
+
+
+def _is_stack(picture: Path) -> bool:
+    if picture.suffix.lower() in (".tif", ".tiff"):
+        with suppress(EvtoolsError), open_recording(picture, fps=1) as recording:
+            return len(recording.frame_times()) > 1
+    return False
