@@ -1,7 +1,7 @@
 """Progress on a terminal, and silence anywhere else."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
@@ -55,6 +55,15 @@ def report_written(output: str, n_windows: int | None = None) -> None:
         n_bytes = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
         windows = f"{n_windows:,} window{'s' * (n_windows != 1)}, " if n_windows else ""
         click.echo(f"Wrote {output} ({windows}{scaled(n_bytes)}B)", err=True)
+
+
+def describe_outside(counts: Mapping[str, int]) -> str:
+    """From `Alignment.counts`."""
+    boxes = f" and {counts['n_boxes_dropped']:,} boxes" * bool(counts["n_boxes_dropped"])
+    return (
+        f"outside the common view: {counts['n_events_dropped']:,} of its events{boxes} (dropped), "
+        f"{counts['n_ref_events_unseen']:,} of REF's (kept)"
+    )
 
 
 def scaled(number: float) -> str:

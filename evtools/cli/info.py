@@ -1,9 +1,10 @@
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from evtools.cli import options
-from evtools.cli.display import progress_bar, scaled
+from evtools.cli.display import describe_outside, progress_bar, scaled
 from evtools.core.units import format_seconds
 
 _SIZE_REMARKS = {"file": "", "option": " (from --size)", "extent": " (the events' extent)"}
@@ -23,6 +24,7 @@ _SIZE_REMARKS = {"file": "", "option": " (from --size)", "extent": " (the events
     help="Draw the event rate and each pixel's activity: .png, .svg or .pdf.",
 )
 @options.selection
+@options.frame_timing
 @options.force
 @options.quiet
 def info(recording: str, as_json: bool, **keywords: Any) -> None:
@@ -44,10 +46,44 @@ def info(recording: str, as_json: bool, **keywords: Any) -> None:
     if as_json:
         click.echo(json.dumps(summary, indent=2))
     else:
-        click.echo("\n".join(f"{label:<10}{text}" for label, text in _rows(summary)))
+        rows = _rows(summary, keywords["device"] is None and keywords["bands"] is None)
+        click.echo("\n".join(f"{label:<10}{text}" for label, text in rows))
 
 
-def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+def _band_rows(summary: dict[str, Any], every_device: bool) -> Iterator[tuple[str, str]]:
+    """Each under the number that --bands takes for it, beside the same --device."""
+    counts = {band["channel"]: band["n_events"] for band in summary["bands"]}
+    listed = summary["file_bands"]
+    is_plain = all(not (band["channel"] or band["name"]) for band in listed)
+    for band in listed if every_device and not is_plain else summary["bands"]:
+        device = band.get("device", summary["device"])
+        count = counts.get(band["channel"]) if device == summary["device"] else None
+        facts = [
+            band["name"],
+            band["wavelength_nm"] and f"{band['wavelength_nm']:g} nm",
+            every_device and summary["n_devices"] > 1 and f"device {device}",
+            not band.get("has_events", True) and "frames only",
+            count is not None and f"{count:,} events",
+        ]
+        yield f"Band {band.get('number', band['channel'])}", _listing(facts)
+
+
+def _listing(facts: list[Any]) -> str:
+    return ", ".join(filter(None, facts))
+
+
+def _describe_rig(rig: dict[str, Any]) -> str:
+    facts = [
+        "mirrored" if rig["mirrored"] else "not mirrored",
+        f"offset {format_seconds(rig['time_offset_us'])}",
+        f"drift {rig['clock_drift_ppm']:.4g} ppm",
+        "residual_px" in rig and f"residual {rig['residual_px']:.2f} px",
+        "confidence" in rig and f"confidence {rig['confidence']:.2f}",
+    ]
+    return _listing(facts)
+
+
+def _rows(summary: dict[str, Any], every_device: bool) -> list[tuple[str, str]]:
     length = "" if summary["bytes"] is None else f" ({scaled(summary['bytes'])}B)"
     rows = [("File", summary["path"] + length)]
     rows.append(("Format", summary["format"]))
@@ -67,10 +103,7 @@ def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Events", "none"))
     if summary["events_per_second"]:
         rows.append(("Rate", f"{scaled(summary['events_per_second'])}events/s"))
-    for band in summary["bands"]:
-        wavelength = band["wavelength_nm"] and f"{band['wavelength_nm']:g} nm"
-        facts = filter(None, [band["name"], wavelength, f"{band['n_events']:,} events"])
-        rows.append((f"Band {band['channel']}", ", ".join(facts)))
+    rows += _band_rows(summary, every_device)
     if summary["n_frames"]:
         height, width, channels = summary["frame_shape"]
         form = f"{width}x{height}, {channels} channel{'s' * (channels > 1)}"
@@ -82,6 +115,9 @@ def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Triggers", f"{summary['n_triggers']:,} ({kinds})"))
     if summary["n_boxes"]:
         rows.append(("Boxes", f"{summary['n_boxes']:,}"))
+    for alignment in summary["alignments"]:
+        rows.append(("Rig", f"device {alignment['device']}: {_describe_rig(alignment['rig'])}"))
+        rows.append(("", describe_outside(alignment)))
     for finding in summary.get("findings", ()):
         device = f"device {finding['device']}: " if summary["n_devices"] > 1 else ""
         rows.append(("Damage" if finding["damage"] else "Remark", device + finding["message"]))

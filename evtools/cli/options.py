@@ -110,7 +110,8 @@ selection = _together(
     click.option(
         "--bands",
         type=_Parsed("list", lambda text: text.split(",")),
-        help="Bands by number or name, such as 8,9.  [default: all]",
+        help="Bands by name or number, across devices: gray,ir or 8,9 or device1/ir or all.  "
+        "[default: those of one device]",
     ),
     click.option(
         "--size",

@@ -13,6 +13,33 @@ BandNames = str | Sequence[str | BandName]
 WAVELENGTH_RANGE_NM = (100, 1_000_000)
 _NANOMETRES_PER = {"": 1, "nm": 1, "um": 1_000}
 _EXAMPLE = "such as gray:550,ir:850"
+# Just below green, so that green is drawn green beside it.
+_GRAY_NM = 540
+_USUAL_NM = {
+    365: "uv ultraviolet",
+    410: "violet",
+    460: "b blue",
+    490: "cyan",
+    550: "g green",
+    580: "yellow",
+    600: "orange",
+    630: "r red",
+    850: "ir nir infrared",
+    1_500: "swir",
+    4_000: "mwir",
+    10_000: "lwir tir fir thermal",
+}
+
+
+def usual_wavelength_nm(name: str | None) -> float:
+    """Where a band with no stated wavelength lies: `ir`, `left_nir`, `940nm`. Else with gray."""
+    key = band_key(name or "")
+    if stated := re.search(r"(\d+) ?nm", key):
+        return float(stated[1])
+    words = set(re.findall("[a-z]+", key))
+    return max(
+        (nm for nm, usual in _USUAL_NM.items() if words & {*usual.split()}), default=_GRAY_NM
+    )
 
 
 def band_key(name: object) -> str:

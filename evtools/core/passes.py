@@ -1,6 +1,6 @@
 """One pass over a device: what its reader decodes, put in order, cut to a range and checked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from evtools.core.errors import InputError, note, reading
 from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, Size, check_time_range, fits
 from evtools.core.ordering import Disorder, Reset, in_time_order
-from evtools.core.reader import Band, Packet, Reader, Request, Surveyed
+from evtools.core.reader import Band, Device, Packet, Reader, Request, Surveyed
 from evtools.core.samples import Frame
 from evtools.core.segments import SegmentChoice, across_resets, until_reset
 from evtools.core.units import format_seconds
@@ -47,12 +47,18 @@ class Passes:
     """If given, passes over events report here, and not in notes."""
     watch: Callable[[Events], None] | None = None
     """If given, it is shown each chunk before that is cut to the time range."""
+    homes: Mapping[Band, tuple[int, Band | None]] = field(default_factory=dict)
+    """Where the bands come from several devices: the device of each, and its track there."""
     _extents: dict[Band | None, Size] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def camera(self) -> Device:
+        return self.reader.devices[self.device]
 
     @property
     def stated_size(self) -> Size | None:
         """The size that the user or else the file gave."""
-        return self.given_size or self.reader.devices[self.device].size
+        return self.given_size or self.camera.size
 
     @property
     def is_clipped(self) -> bool:
@@ -140,7 +146,7 @@ class Passes:
     def _surveyed(self, request: Request) -> Iterator[Packet | Surveyed]:
         """The kinds that were asked for, in file order."""
         width = height = 0
-        for packet in self.reader.packets(request):
+        for packet in self._decoded(request):
             if (Events if isinstance(packet, Surveyed) else type(packet)) in request.kinds:
                 if self.reader.origin_us:
                     stored = packet.events if isinstance(packet, Surveyed) else packet
@@ -151,6 +157,19 @@ class Passes:
                 yield packet
         if Events in request.kinds and -request.start_us == request.end_us == FOREVER_US:
             self._extents[request.band] = width, height
+
+    def _decoded(self, request: Request) -> Iterator[Packet | Surveyed]:
+        if Events not in request.kinds or not request.band or request.band not in self.homes:
+            yield from self.reader.packets(request)
+            return
+        if others := tuple(kind for kind in request.kinds if kind is not Events):
+            packets = self.reader.packets(
+                replace(request, kinds=others, band=None, last=False, advance=lambda done: None)
+            )
+            yield from (packet for packet in packets if type(packet) in others)
+        device, band = self.homes[request.band]
+        packets = self.reader.packets(replace(request, device=device, kinds=(Events,), band=band))
+        yield from (packet for packet in packets if isinstance(packet, Events | Surveyed))
 
     def _on_one_clock(
         self, packets: Iterator[Packet | Surveyed], faults: Faults

@@ -11,6 +11,7 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, Size
+from evtools.core.rig import Alignment
 from evtools.core.samples import Boxes, Frame, Imu, Triggers
 from evtools.core.source import Source
 
@@ -51,6 +52,11 @@ class Device:
     metadata: Mapping[str, str] = field(default_factory=dict)
     stream_band: Band | None = None
     """The name and wavelength of a plain stream, as channel 0."""
+    frame_bands: tuple[Band, ...] = ()
+    """Each channel of the frames, where a device of a packed file has no events."""
+    aligned_to: int | None = None
+    """The earlier device whose clock and pixel grid this one has."""
+    alignment: Alignment | None = None
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,17 @@ class Recording(Passes):
     @property
     def metadata(self) -> dict[str, str]:
         """The camera's own header fields."""
-        return dict(self.reader.devices[self.device].metadata)
+        return dict(self.camera.metadata)
+
+    @property
+    def named_bands(self) -> tuple[Band, ...]:
+        """`bands`, or a plain stream as its one band if it has a name or a wavelength."""
+        return self.bands or tuple(filter(None, [self.camera.stream_band]))
+
+    @property
+    def grid(self) -> int:
+        """The first device that is known to have this one's clock and pixels."""
+        return self.device if self.camera.aligned_to is None else self.camera.aligned_to
 
     @property
     def size_source(self) -> str:
@@ -76,7 +86,7 @@ class Recording(Passes):
     @property
     def extent(self) -> Size:
         """The smallest sensor that holds all of the device's events. It may take a scan."""
-        bands = self.reader.devices[self.device].bands or (None,)
+        bands = tuple(self.homes) or self.camera.bands or (None,)
         widths, heights = zip(*map(self._extent_of, bands), strict=True)
         return max(widths), max(heights)
 
@@ -112,10 +122,26 @@ class Recording(Passes):
         """The time that `2s` (after the first event) or `@2s` (on the file's clock) means."""
         if str(position).startswith("@"):
             return parse_duration(position[1:])
-        offset_us = parse_duration(position)
-        every_band = self.reader.devices[self.device].bands
-        whole = replace(self, bands=every_band, start_us=-FOREVER_US, end_us=FOREVER_US)
-        return whole.first_time() + offset_us
+        return parse_duration(position) + self.whole().first_time()
+
+    def whole(self, device: int | None = None) -> Self:
+        """A view of every band at all times, of this device or of another in the file."""
+        number = self.device if device is None else device
+        is_same = number == self.device and not self.homes
+        return replace(
+            self,
+            device=number,
+            bands=self.reader.devices[number].bands,
+            start_us=-FOREVER_US,
+            end_us=FOREVER_US,
+            homes={},
+            _extents=self._extents if is_same else {},
+        )
+
+    def reaches(self, t_us: int | None = None) -> bool:
+        """Whether there is an event or a frame at or after a time, or else at all."""
+        later = self.between(t_us)
+        return later.first_event_time() is not None or len(later.frame_times()) > 0
 
     def first_time(self) -> int:
         """The time of the first event, or else of the first frame, or else 0."""

@@ -1,12 +1,14 @@
 """How one camera's pixels and clock map to another's."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, LimitError
-from evtools.core.limits import MAX_TIME_US, Size
+from evtools.core.limits import FOREVER_US, MAX_TIME_US, Size
 
 # Crystals differ by under 200 ppm, and a 24 fps video taken for 25 fps by 42,000.
 MAX_DRIFT_PPM = 100_000
@@ -44,16 +46,22 @@ class Rig:
 
     @property
     def mirrored(self) -> bool:
-        # The Jacobian's determinant at the origin is det(H) / H[2, 2] ** 3.
-        return bool(np.linalg.det(self.homography) * self.homography[2, 2] < 0)
+        return is_mirror(np.asarray(self.homography))
 
-    def ref_time(self, t: Array, t0: int) -> Array:
-        """OTHER's int64 times on REF's clock, to the nearest microsecond. Their order is kept."""
+    def ref_time(self, t: Any, t0: int) -> Any:
+        """A time of OTHER, or an int64 array of them, to REF's nearest microsecond."""
         if not self.clock_drift_ppm:
             return t + self.time_offset_us
         # Only the drift is a float, so Unix times lose nothing.
         drift = np.floor((t - t0) * (self.clock_drift_ppm / 1e6) + 0.5)
-        return np.asarray(t + self.time_offset_us + drift.astype(np.int64))
+        return t + self.time_offset_us + drift.astype(np.int64)
+
+    def other_time(self, ref_us: int, t0: int) -> int:
+        """OTHER's first time that is not before a time of REF. An open end stays open."""
+        if abs(ref_us) == FOREVER_US:
+            return ref_us
+        times = range(-MAX_TIME_US, MAX_TIME_US)
+        return times[0] + bisect_left(times, ref_us, key=lambda t: self.ref_time(t, t0))
 
     def check(self, other_size: Size | None = None) -> None:
         """Refuse what no two cameras give. Errors follow the name of the rig's file."""
@@ -82,6 +90,26 @@ class Rig:
                     f"its homography sends a part of the {size[0]}x{size[1]} sensor to infinity. "
                     "Check that it is written row by row, with the shift in the last column"
                 )
+
+
+@dataclass
+class Alignment:
+    """The rig that `pack` applied to a device, and what lay outside the common view."""
+
+    rig: Rig
+    n_events_dropped: int = 0
+    """The device's events that fell off REF's sensor."""
+    n_ref_events_unseen: int = 0
+    """REF's events at pixels that the device does not see. They are kept."""
+    n_boxes_dropped: int = 0
+
+    def counts(self) -> dict[str, int]:
+        return {name: count for name, count in vars(self).items() if name != "rig"}
+
+
+def is_mirror(homography: Array) -> bool:
+    # The Jacobian's determinant at the origin is det(H) / H[2, 2] ** 3.
+    return bool(np.linalg.det(homography) * homography[2, 2] < 0)
 
 
 def sensor_corners(size: Size) -> Array:

@@ -8,6 +8,7 @@ from pathlib import Path
 from evtools.core.events import Events
 from evtools.core.limits import Size
 from evtools.core.reader import ALL_KINDS, Band, Packet
+from evtools.core.rig import Alignment
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Track:
     """A writer counts here what it cannot carry, under a plural such as "frame markers"."""
     stream_band: Band | None = None
     """The name and wavelength of a plain stream, where `bands` is empty."""
+    frame_bands: tuple[Band, ...] = ()
+    """The same for the frames' channels, where there are no events."""
+    aligned_to: int | None = None
+    """The earlier track whose clock and pixel grid this one has."""
+    alignment: Alignment | None = None
+    """Its counts are whole once this track's packets, and the earlier tracks', have ended."""
 
     def events(self) -> Iterator[Events]:
         """In place of `packets`, for a writer that takes nothing else."""

@@ -15,11 +15,11 @@ from evtools.core.errors import InputError, note
 from evtools.core.events import Events
 from evtools.core.limits import Size, fits
 from evtools.core.samples import Boxes
-from evtools.ops.selecting import rows_of, taken
 
 _WITH_LANDMARKS = 14
 # The eyes, the nose, and the corners of the mouth.
 _MIRRORED_LANDMARKS = [1, 0, 2, 4, 3]
+_BOXES_AT_ONCE = 512
 
 
 class Move(ABC):
@@ -44,6 +44,25 @@ class Move(ABC):
         return _in_order(self.points(corners))
 
 
+class Bend(Move):
+    """A move that is known only on the first sensor, of size `before`, and may slant a box."""
+
+    before: Size
+    box_samples: int
+    """A box is followed at this many points each way."""
+
+    def corners(self, corners: Array) -> Array:
+        steps = np.linspace(0, 1, self.box_samples)
+        grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+        is_seen = overlap(corners, self.before)
+        bounds = np.where(is_seen[:, None, None], corners.clip(0, self.before), np.nan)
+        for start in range(0, len(bounds), _BOXES_AT_ONCE):
+            part = bounds[start : start + _BOXES_AT_ONCE]
+            points = self.points(part[:, :1] + grid * (part[:, 1:] - part[:, :1]))
+            part[:, 0], part[:, 1] = np.fmin.reduce(points, 1), np.fmax.reduce(points, 1)
+        return bounds
+
+
 class Crop(Move):
     def __init__(self, size: Size, x: int, y: int, width: int, height: int) -> None:
         if not fits((x + width, y + height), size):
@@ -56,6 +75,9 @@ class Crop(Move):
         self.size = width, height
 
     def events(self, events: Events) -> Events:
+        # Imported here, since it loads numba, which `pack --align` does without.
+        from evtools.ops.selecting import rows_of, taken
+
         # Coordinates before the corner wrap around to beyond the far side.
         moved = placed(events, events.x - np.uint16(self._x), events.y - np.uint16(self._y))
         return taken(moved, rows_of(moved.inside(self.size)))

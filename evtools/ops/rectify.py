@@ -9,22 +9,19 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.limits import Size
-from evtools.ops.checks import kernel_columns
-from evtools.ops.geometry import Move, as_pixels, overlap, placed
-from evtools.ops.selecting import rows_of, taken
+from evtools.ops.geometry import Bend, as_pixels
+from evtools.ops.pixel_table import PixelTable, nearest_pixels
 
-_NOWHERE = 2**16 - 1
 # A coordinate beyond this counts as NaN, so that no product overflows.
 _FAR = 1e9
 # Neighbours that land further apart than this have a tear between them, which stays black.
 _MAX_STRETCH = 16
-# A box's sides bend, so it is followed at this many points each way.
-_BOX_SAMPLES = 17
-_BOXES_AT_ONCE = 512
 
 
-class Rectify(Move):
+class Rectify(Bend):
     """`targets` is (height, width, 2): the x and y that each pixel's centre goes to."""
+
+    box_samples = 17
 
     def __init__(self, size: Size, targets: Array) -> None:
         if targets.shape != (size[1], size[0], 2):
@@ -32,20 +29,15 @@ class Rectify(Move):
                 f"the rectification map has shape {targets.shape}, and a {size[0]}x{size[1]} "
                 f"sensor needs {(size[1], size[0], 2)}. Give this camera's map, or its true --size"
             )
-        self.size = size
+        self.before = self.size = size
         self._targets = np.where(np.abs(targets) < _FAR, targets, np.nan).astype(np.float64)
-        nearest = np.floor(self._targets + 0.5)
-        self._lands = _on_sensor(self._targets, size)
-        self._nearest = np.where(self._lands[..., None], nearest, _NOWHERE).astype(np.uint16, "C")
+        self._table = PixelTable(nearest_pixels(self._targets[..., 0], self._targets[..., 1], size))
         right, down = np.diff(self._targets[:-1], axis=1), np.diff(self._targets[:, :-1], axis=0)
         areas = right[..., 0] * down[..., 1] - right[..., 1] * down[..., 0]
         self.mirrors = bool(np.nansum(np.sign(areas)) < 0)
 
     def events(self, events: Events) -> Events:
-        _, x, y, _ = kernel_columns(events, self.size)
-        moved = placed(events, np.empty_like(x), np.empty_like(y))
-        _look_up(x, y, self._nearest.reshape(len(self._nearest), -1), moved.x, moved.y)
-        return taken(moved, rows_of(moved.x != _NOWHERE))
+        return self._table.moved(events)
 
     def pixels(self, pixels: Array) -> Array:
         is_seen, taps = self._inverse
@@ -58,17 +50,6 @@ class Rectify(Move):
         taps = _bilinear_taps(np.where(is_known, points - 0.5, 0), self.size)
         return np.where(is_known, _blend(self._targets, taps) + 0.5, np.nan)
 
-    def corners(self, corners: Array) -> Array:
-        steps = np.linspace(0, 1, _BOX_SAMPLES)
-        grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
-        is_seen = overlap(corners, self.size)
-        bounds = np.where(is_seen[:, None, None], corners.clip(0, self.size), np.nan)
-        for start in range(0, len(bounds), _BOXES_AT_ONCE):
-            part = bounds[start : start + _BOXES_AT_ONCE]
-            points = self.points(part[:, :1] + grid * (part[:, 1:] - part[:, :1]))
-            part[:, 0], part[:, 1] = np.fmin.reduce(points, 1), np.fmax.reduce(points, 1)
-        return bounds
-
     @cached_property
     def _inverse(self) -> tuple[Array, list[tuple[Array, Array]]]:
         """The new pixels that show a part of the sensor, and how to sample that part."""
@@ -78,8 +59,8 @@ class Rectify(Move):
         _invert(np.ascontiguousarray(mesh), sources)
         is_seen = _on_sensor(sources, self.size)
         # Beside a tear or a NaN, a pixel that gets events shows the pixel that they come from.
-        old_y, old_x = np.nonzero(self._lands)
-        new_x, new_y = self._nearest[self._lands].T
+        old_y, old_x = np.nonzero(self._table.lands)
+        new_x, new_y = self._table.nearest[self._table.lands].T
         gaps = ~is_seen[new_y, new_x]
         sources[new_y[gaps], new_x[gaps]] = np.stack([old_x[gaps], old_y[gaps]], axis=1)
         is_seen[new_y, new_x] = True
@@ -110,13 +91,6 @@ def _bilinear_taps(centres: Array, size: Size) -> list[tuple[Array, Array]]:
 def _blend(image: Array, taps: list[tuple[Array, Array]]) -> Array:
     flat = image.reshape(-1, image.shape[2])
     return np.asarray(sum(flat.take(numbers, axis=0) * weights for numbers, weights in taps))
-
-
-@njit(cache=True, nogil=True)
-def _look_up(x: Array, y: Array, pairs: Array, new_x: Array, new_y: Array) -> None:
-    for i in range(len(x)):
-        row, column = y[i], np.uint64(2) * x[i]
-        new_x[i], new_y[i] = pairs[row, column], pairs[row, column + np.uint64(1)]
 
 
 @njit(cache=True, nogil=True)

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from evtools.core.bands import usual_wavelength_nm
 from evtools.core.choices import Scaling, StyleName, VoxelType, check_choice
 from evtools.core.columns import Array
 from evtools.core.errors import SettingsError
@@ -156,7 +157,6 @@ class EventImage(Representation):
 
 def _false_colour(layers: Array, bands: Sequence[Band]) -> Array:
     """As in MS-EVS: the shortest wavelength is blue, and the two longest are green and red."""
-    wavelengths = np.array([band.wavelength_nm for band in bands], float)
-    known = not np.isnan(wavelengths).any()
-    order = np.argsort(wavelengths, kind="stable") if known else np.arange(len(bands))
+    wavelengths = [band.wavelength_nm or usual_wavelength_nm(band.name) for band in bands]
+    order = np.argsort(wavelengths, kind="stable")
     return layers.take(order[[-1, -2, 0]], axis=0)

@@ -1,11 +1,11 @@
-"""Keeping some of a chunk's events, several times as fast as indexing each column."""
+"""Keeping some of a chunk's events and looking up their pixels, several times as fast as NumPy."""
 
 import numpy as np
 from numba import njit
 
 from evtools.core.columns import Array
 from evtools.core.events import Events
-from evtools.ops.checks import plain_columns
+from evtools.ops.checks import kernel_columns, plain_columns
 
 _EIGHT_KEPT = np.uint64(0x0101010101010101)
 
@@ -28,6 +28,21 @@ def taken(events: Events, rows: Array) -> Events:
     kept = Events.empty(len(rows))
     _gather(rows, *plain_columns(events), kept.t, kept.x, kept.y, kept.p)
     return kept
+
+
+def looked_up(events: Events, table: Array) -> tuple[Array, Array]:
+    """The two numbers at each event's pixel, in a contiguous (height, width, 2) uint16 table."""
+    _, x, y, _ = kernel_columns(events, table.shape[1::-1])
+    found = np.empty_like(x), np.empty_like(y)
+    _look_up(x, y, table.reshape(len(table), -1), *found)
+    return found
+
+
+@njit(cache=True, nogil=True)
+def _look_up(x: Array, y: Array, pairs: Array, new_x: Array, new_y: Array) -> None:
+    for i in range(len(x)):
+        row, column = y[i], np.uint64(2) * x[i]
+        new_x[i], new_y[i] = pairs[row, column], pairs[row, column + np.uint64(1)]
 
 
 @njit(cache=True, nogil=True)

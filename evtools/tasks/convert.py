@@ -24,7 +24,7 @@ def convert(
     `-` is standard input or output. `zero_time` shifts all times so that the first event is at 0.
     """
     target = target_for(output, to)
-    with open_devices([source], selection) as recordings:
+    with open_devices([source], selection, stacked=not target.devices) as recordings:
         return write_recordings(
             recordings, output, target, force=force, progress=progress, zero_time=zero_time
         )

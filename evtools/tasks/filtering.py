@@ -56,7 +56,7 @@ def filter(
     target = target_for(output, to)
     map_files = [Path(filters.rectify)] if isinstance(filters.rectify, str | PathLike) else []
     targets = rectify_map(filters)
-    with open_devices([source], selection) as opened:
+    with open_devices([source], selection, stacked=not target.devices) as opened:
         recordings = [replace(each, watch=_Skipped(each.start_us)) for each in opened]
         n_written = len(recordings) if target.devices else 1
         if targets is not None and n_written > 1:

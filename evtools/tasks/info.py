@@ -11,10 +11,12 @@ import numpy as np
 from evtools.core.errors import InputError, LimitError, SettingsError
 from evtools.core.events import Events
 from evtools.core.output import publishing
+from evtools.core.picking import file_bands
 from evtools.core.progress import Progress, silent
 from evtools.core.reader import Band, Packet
 from evtools.core.recording import Recording, printable
 from evtools.core.samples import Frame, Triggers
+from evtools.formats.rig import rig_fields
 from evtools.tasks.opening import AnyPath, Selection, holds_nothing, open_recording, select
 
 if TYPE_CHECKING:
@@ -52,7 +54,8 @@ def info(
             staged = resources.enter_context(
                 publishing(Path(plot), force=force, inputs=recording.inputs)
             )
-        others = range(1, recording.n_devices) if check and selection.get("device") is None else ()
+        others = [number for number in range(recording.n_devices) if number != recording.device]
+        others = others if check and selection.get("device") is None else []
         tally, inspection = _inspect(
             recording.rereadable() if others else recording, check, progress
         )
@@ -60,7 +63,9 @@ def info(
         if check:
             findings = inspection.findings()
             for device in others:
-                other = select(recording.reader, {**selection, "device": device}).rereadable()
+                other = select(
+                    recording.reader, {**selection, "device": device, "bands": None}
+                ).rereadable()
                 findings += _inspect(other, check, progress)[1].findings()
             summary |= {"damaged": any(each["damage"] for each in findings), "findings": findings}
         if plot is not None:
@@ -98,6 +103,7 @@ def _inspect(
 class _Tally:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
+        self._bands = recording.named_bands
         self._counts: Counter[str] = Counter()
         self._trigger_kinds: Counter[str] = Counter()
         self._band_events: Counter[int] = Counter()
@@ -113,8 +119,8 @@ class _Tally:
             self.events.add(packet)
             if packet.band is not None:
                 self._band_events.update(dict(enumerate(np.bincount(packet.band).tolist())))
-            elif self._recording.bands:
-                self._band_events[(band or self._recording.bands[0]).channel] += len(packet)
+            elif self._bands:
+                self._band_events[(band or self._bands[0]).channel] += len(packet)
         elif isinstance(packet, Triggers):
             self._trigger_kinds.update(packet.count_by_kind())
         elif isinstance(packet, Frame) and self._counts["Frame"] == 1:
@@ -124,6 +130,7 @@ class _Tally:
 
     def summary(self) -> dict[str, Any]:
         recording, counts = self._recording, self._counts
+        devices = recording.reader.devices
         size = recording.size if self.events.count and self.is_whole else recording.stated_size
         return {
             "path": printable(str(recording.path)),
@@ -136,8 +143,18 @@ class _Tally:
             "size_source": size and recording.size_source,
             **self.events.summary(),
             "bands": [
-                asdict(band) | {"n_events": self._band_events[band.channel]}
-                for band in recording.bands
+                asdict(band) | {"n_events": self._band_events[band.channel]} for band in self._bands
+            ],
+            "file_bands": [
+                {"number": number, "device": device, **asdict(band), "has_events": has_events}
+                for number, device, band, has_events in file_bands(devices)
+            ]
+            * recording.reader.may_hold(Events),
+            "alignments": [
+                {"device": number, "aligned_to": device.aligned_to}
+                | {"rig": rig_fields(device.alignment.rig), **device.alignment.counts()}
+                for number, device in enumerate(devices)
+                if device.alignment
             ],
             "n_frames": counts["Frame"],
             **self._frames,

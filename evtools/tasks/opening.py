@@ -12,14 +12,17 @@ import numpy as np
 
 from evtools.core.choices import TimeUnit, check_choice
 from evtools.core.errors import InputError, SettingsError, note, reading
+from evtools.core.events import Events
 from evtools.core.limits import MAX_FPS, MAX_TIME_US, Size, check_size
 from evtools.core.parallel import thread_count
-from evtools.core.reader import Band, Hints, Reader
+from evtools.core.picking import FileBand, Wanted, is_within_first, namesakes, pick_bands
+from evtools.core.reader import Hints, Reader
 from evtools.core.recording import Recording
 from evtools.core.segments import SegmentChoice
 from evtools.core.units import format_seconds, parse_duration
 from evtools.formats.naming import parse_columns
 from evtools.formats.registry import STANDARD_INPUT, open_reader
+from evtools.tasks.combining import with_bands
 
 AnyPath = str | PathLike[str]
 
@@ -29,8 +32,8 @@ class Selection(TypedDict, total=False):
 
     device: int | None
     """The camera's number; 0 unless given."""
-    bands: Sequence[int | str] | None
-    """Bands by channel number or name; all unless given."""
+    bands: Wanted | None
+    """Bands by number or name, from any device unless one is given. The default is the device's."""
     size: Size | None
     """The sensor's (width, height), for a file that states none or a wrong one."""
     start: str | None
@@ -57,12 +60,7 @@ class Selection(TypedDict, total=False):
 
 def open_recording(path: AnyPath, **selection: Unpack[Selection]) -> Recording:
     """Open a recording in any supported format. `Selection` lists the keywords."""
-    if unknown := selection.keys() - Selection.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    _recycle_chunk_memory()
-    hints = _hints(selection)
-    with reading(Path(path)) if path != "-" else reading(STANDARD_INPUT):
-        reader = open_reader(path, hints)
+    reader = _open_reader(path, selection)
     try:
         return select(reader, selection)
     except BaseException:
@@ -71,28 +69,54 @@ def open_recording(path: AnyPath, **selection: Unpack[Selection]) -> Recording:
 
 
 @contextmanager
-def open_devices(paths: Sequence[AnyPath], selection: Selection) -> Iterator[list[Recording]]:
-    """Every device of each file, or the one selected, all cut to the first one's time range."""
+def open_devices(
+    paths: Sequence[AnyPath], selection: Selection, *, stacked: bool = False
+) -> Iterator[list[Recording]]:
+    """Every device of each file, or those selected, all cut to the first one's time range.
+
+    With `stacked`, bands that are picked across devices come as one recording.
+    """
     untimed: Selection = {**selection, "start": None, "end": None}
     recordings: list[Recording] = []
     with ExitStack() as resources:
         for path in paths:
-            first = resources.enter_context(
-                open_recording(path, **untimed if recordings else selection)
-            )
-            recordings.append(first)
-            if selection.get("device") is None:
-                for number, device in list(enumerate(first.reader.devices))[1:]:
-                    bands = selection.get("bands") if device.bands else None
-                    recordings.append(
-                        select(first.reader, {**untimed, "device": number, "bands": bands})
-                    )
-            with reading(first.path):
-                unread = first.reader.unread()
+            reader = resources.enter_context(Recording(_open_reader(path, selection))).reader
+            with reading(reader.path):
+                choices = _device_choices(reader, selection, stacked)
+            for choice in choices:
+                recordings.append(select(reader, (untimed if recordings else selection) | choice))
+            with reading(reader.path):
+                unread = reader.unread()
             if unread:
                 listing = ", ".join(unread[:5]) + f" and {len(unread) - 5} more" * (len(unread) > 5)
-                note(f"{first.path}: not copied, as evtools does not read it: {listing}")
+                note(f"{reader.path}: not copied, as evtools does not read it: {listing}")
         yield [each.between(recordings[0].start_us, recordings[0].end_us) for each in recordings]
+
+
+def _device_choices(reader: Reader, selection: Selection, stacked: bool) -> list[Selection]:
+    devices, wanted = reader.devices, selection.get("bands")
+    if selection.get("device") is not None:
+        return [{}]
+    if wanted is None or is_within_first(devices, wanted):
+        return [{"device": n, "bands": wanted if d.bands else None} for n, d in enumerate(devices)]
+    if stacked:
+        return [{}]
+    picked = pick_bands(devices, wanted, None)
+    channels = [[b.band.channel for b in picked if b.device == n] for n in range(len(devices))]
+    return [
+        {"device": number, "bands": channels[number] or None}
+        for number, device in enumerate(devices)
+        if channels[number] or device.frame_bands
+    ]
+
+
+def _open_reader(path: AnyPath, selection: Selection) -> Reader:
+    if unknown := selection.keys() - Selection.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    _recycle_chunk_memory()
+    hints = _hints(selection)
+    with reading(Path(path)) if path != "-" else reading(STANDARD_INPUT):
+        return open_reader(path, hints)
 
 
 def _hints(selection: Selection) -> Hints:
@@ -126,7 +150,8 @@ def _recycle_chunk_memory() -> None:
 
 
 def select(reader: Reader, selection: Selection) -> Recording:
-    size = _hints(selection).size
+    # Frames have their true size.
+    size = _hints(selection).size if reader.may_hold(Events) else None
     segment, max_disorder = selection.get("segment"), selection.get("max_disorder")
     if segment not in (None, "join") and not (isinstance(segment, int) and segment >= 0):
         raise SettingsError(f"--segment must be join or a number from 0, not {segment!r}")
@@ -135,21 +160,15 @@ def select(reader: Reader, selection: Selection) -> Recording:
         if not 0 <= number < len(reader.devices):
             known = ", ".join(map(str, range(len(reader.devices))))
             raise InputError(f"has no device {number}. Choose from {known}")
-        device = reader.devices[number]
-        bands = _pick_bands(device.bands, selection.get("bands"))
-        if device.size and not size:
-            try:
-                check_size(device.size)
-            except ValueError as error:
-                raise InputError(f"{error}. Give its true size with --size WxH") from error
-    if size and device.size and size != device.size:
-        stated, given = (f"{width}x{height}" for width, height in (device.size, size))
-        note(f"{reader.path} states a size of {stated}; using {given}, as --size asks")
+        wanted = selection.get("bands")
+        picked = [] if wanted is None else _picked(reader, wanted, selection.get("device"))
+        for each in {band.device for band in picked} or {number}:
+            _check_stated_size(reader, reader.devices[each].size, size)
 
     whole = Recording(
         reader,
         device=number,
-        bands=bands,
+        bands=reader.devices[number].bands,
         given_size=size,
         drop_outside=selection.get("drop_outside", False),
         threads=thread_count(selection.get("threads")),
@@ -158,6 +177,11 @@ def select(reader: Reader, selection: Selection) -> Recording:
         if max_disorder is None
         else min(parse_duration(max_disorder), MAX_TIME_US),
     )
+    return timed(with_bands(whole, picked) if picked else whole, selection)
+
+
+def timed(whole: Recording, selection: Selection) -> Recording:
+    """From `start` to `end`."""
     start_us, end_us = (
         None if position is None else whole.clock_time(position)
         for position in (selection.get("start"), selection.get("end"))
@@ -170,20 +194,22 @@ def select(reader: Reader, selection: Selection) -> Recording:
     return whole.between(start_us, end_us)
 
 
-def _pick_bands(bands: tuple[Band, ...], wanted: Sequence[int | str] | None) -> tuple[Band, ...]:
-    if wanted is None:
-        return bands
-    if isinstance(wanted, str | int):
-        wanted = [wanted]
-    if not bands:
-        raise InputError("is read as one event stream, with no bands. Leave out --bands")
-    known = {band.name.casefold(): band for band in bands if band.name}
-    known |= {str(band.channel): band for band in bands}
-    keys = [str(key).strip().casefold() for key in wanted]
-    picked = tuple(known[key] for key in keys if key in known)
-    if not picked or len(set(picked)) < len(keys):
-        listing = ", ".join(f"{b.channel} ({b.name})" if b.name else str(b.channel) for b in bands)
-        raise InputError(f"--bands {','.join(keys)} must name each band once, from: {listing}")
+def _check_stated_size(reader: Reader, stated: Size | None, given: Size | None) -> None:
+    if stated and not given:
+        try:
+            check_size(stated)
+        except ValueError as error:
+            raise InputError(f"{error}. Give its true size with --size WxH") from error
+    elif stated and given and stated != given:
+        old, new = (f"{width}x{height}" for width, height in (stated, given))
+        note(f"{reader.path} states a size of {old}; using {new}, as --size asks")
+
+
+def _picked(reader: Reader, wanted: Wanted, device: int | None) -> list[FileBand]:
+    picked = pick_bands(reader.devices, wanted, device)
+    if device is None and is_within_first(reader.devices, wanted):
+        for twin in namesakes(reader.devices, wanted):
+            note(f"{reader.path}: using device 0's {twin.band.name}, and not {twin.address}")
     return picked
 
 
@@ -192,5 +218,10 @@ def holds_nothing(recording: Recording, what: str) -> InputError:
         return InputError(
             f"{recording.path}: has no {what} between --start and --end. "
             "They count from the first input's first event, unless they open with @"
+        )
+    if what == "events" and recording.camera.frame_bands and recording.n_devices > 1:
+        return InputError(
+            f"{recording.path}: holds no events in device {recording.device}, but frames alone. "
+            "Choose another with --device, or give --bands all"
         )
     return InputError(f"{recording.path}: holds no {what}. See what it holds with `evtools info`")

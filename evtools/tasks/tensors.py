@@ -6,7 +6,7 @@ from array import array
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def voxelize(
     return _write(source, output, representation, windows, None, force, progress, selection)
 
 
-def render(
+def render(  # type: ignore[misc]  # `fps` is the output's.
     source: AnyPath,
     output: AnyPath,
     image: EventImage = EventImage(),
@@ -64,7 +64,7 @@ def render(
     `output` is `.h5`, `.npy`, `.gif`, `.mp4`, or a folder for PNGs. Videos play in real time,
     as far as 1 to 50 frames a second allow, unless `fps` is given.
     """
-    return _write(source, output, image, windows, fps, force, progress, selection)
+    return _write(source, output, image, windows, fps, force, progress, cast(Selection, selection))
 
 
 def _write(
@@ -174,6 +174,11 @@ def _playback_fps(windows: Windows, times: Array | None) -> float:
     return float(np.clip(1e6 / interval_us, *_REAL_TIME_FPS))
 
 
+def _band_names(recording: Recording) -> list[str] | None:
+    names = [band.name or "" for band in recording.named_bands]
+    return names if any(names) else None
+
+
 def _settings(
     recording: Recording, representation: Representation, windows: Windows
 ) -> dict[str, object]:
@@ -182,6 +187,7 @@ def _settings(
         "source": printable(recording.path.name),
         "device": recording.device,
         "bands": [band.channel for band in recording.bands] or None,
+        "band_names": _band_names(recording),
         "width": recording.size[0],
         "height": recording.size[1],
         "representation": representation.name,

@@ -19,6 +19,7 @@ from evtools.core.units import format_seconds
 from evtools.core.window import Window
 from evtools.formats.timestamps import read_timestamps
 from evtools.ops.windows import Windows, cut
+from evtools.tasks.combining import holder
 from evtools.tasks.opening import holds_nothing
 
 
@@ -42,19 +43,19 @@ class Cutter:
             recording.rereadable() if with_frames or windows.at is not None else recording
         )
         self._windows = windows
-        self._with_frames = with_frames
         self._progress = progress
         self._n_read = 0
         # Times in the stream, each with the fraction of the input that was read to reach it.
         self._milestones: deque[tuple[int, float]] = deque()
         self._fraction_read = 0.0
-        self.times = None if windows.at is None else _anchor_times(recording, windows)
+        self._framed = holder(self._recording, _has_frames, pixels=True) if with_frames else None
+        self.times = None if windows.at is None else _anchor_times(recording, windows, self._framed)
         if self.times is not None:
             self._check_number(len(self.times))
 
     def __iter__(self) -> Iterator[Window]:
         windows = self._cut_freely() if self.times is None else self._cut_at(self.times)
-        return _with_nearest_frames(windows, self._recording) if self._with_frames else windows
+        return _with_nearest_frames(windows, self._framed) if self._framed else windows
 
     def _cut_freely(self) -> Iterator[Window]:
         for window in cut(self._guarded_chunks(), self._windows):
@@ -150,7 +151,11 @@ def timestamp_file(windows: Windows) -> Path | None:
     return Path(at) if isinstance(at, str | PathLike) else None
 
 
-def _anchor_times(recording: Recording, windows: Windows) -> Array:
+def _has_frames(recording: Recording) -> bool:
+    return next(recording.frames(), None) is not None
+
+
+def _anchor_times(recording: Recording, windows: Windows, framed: Recording | None) -> Array:
     at = windows.at
     if path := timestamp_file(windows):
         if not path.is_file():
@@ -163,11 +168,13 @@ def _anchor_times(recording: Recording, windows: Windows) -> Array:
         times = _ascending(whole_numbers("at (microseconds)", np.asarray(at), np.int64))
         check_time_range(times.min(initial=0), times.max(initial=0))
     elif at == "frames":
-        times = np.sort(recording.frame_times())
+        times = np.sort((framed or holder(recording, _has_frames, pixels=False)).frame_times())
     elif at == "labels":
-        times = np.unique(recording.boxes().t)
+        labelled = holder(recording, lambda each: len(each.boxes()) > 0, pixels=False)
+        times = np.unique(labelled.boxes().t)
     else:
-        times = _trigger_times(recording, at.partition(":")[2])
+        pulsed = holder(recording, lambda each: len(each.triggers()) > 0, pixels=False)
+        times = _trigger_times(pulsed, at.partition(":")[2])
     times = times[recording.covers(times)]
     if not len(times):
         raise holds_nothing(recording, at if isinstance(at, str) and not path else "--at times")

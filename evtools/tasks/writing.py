@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from evtools.core.errors import InputError, note
 from evtools.core.events import Events
 from evtools.core.limits import Size
@@ -66,7 +68,8 @@ def write_recordings(
         listing = ", ".join(f"{count:,} {what}" for what, count in lost.items())
         note(f"{name}: {target.title} cannot carry {listing}. A packed .h5 file keeps them")
     starts, ends = [[span[side] for span in job.spans.values()] for side in (0, 1)]
-    if starts and max(starts) > min(ends):
+    is_aligned = all(track.aligned_to == 0 and track.alignment for track in tracks[1:])
+    if starts and max(starts) > min(ends) and not is_aligned:
         note(f"{name}: the devices' times do not overlap; each keeps its own clock")
     return Written(job.n_events, dict(+lost))
 
@@ -105,11 +108,14 @@ class _Job:
 
     def track(self, number: int, edit: Edit) -> Track:
         recording = self._recordings[number]
+        camera, has_events = recording.camera, recording.reader.may_hold(Events)
+        grids = [(each.reader, each.grid) for each in self._recordings]
+        leader = grids.index(grids[number])
         whole = Track(
             packets=partial(self._read, number),
             size=partial(_size, recording),
             source=recording.path,
-            bands=recording.bands,
+            bands=recording.bands if has_events else (),
             metadata=recording.metadata,
             provenance={
                 "source": printable(recording.path.name),
@@ -118,7 +124,10 @@ class _Job:
             },
             threads=recording.threads,
             kinds=tuple(filter(recording.reader.may_hold, ALL_KINDS)),
-            stream_band=recording.reader.devices[recording.device].stream_band,
+            stream_band=camera.stream_band,
+            frame_bands=camera.frame_bands if has_events else camera.bands,
+            aligned_to=None if leader == number else leader,
+            alignment=camera.alignment,
         )
         edited = edit(recording, whole)
         return replace(
@@ -174,7 +183,8 @@ class _Job:
                 packet = packet.shifted(-self._origin_us)
             if isinstance(packet, Events):
                 self.n_events += len(packet)
-                first_us, last_us = int(packet.t[0]), int(packet.t[-1])
+            if isinstance(packet, Events | Frame):
+                first_us, last_us = np.atleast_1d(packet.t)[[0, -1]].tolist()
                 start_us, end_us = self.spans.get(number, (first_us, last_us))
                 self.spans[number] = min(start_us, first_us), max(end_us, last_us)
             yield band, packet

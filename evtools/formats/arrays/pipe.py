@@ -39,6 +39,7 @@ def write(file: BinaryIO, tracks: Sequence[Track]) -> None:
         "version": VERSION,
         "size": track.size(),
         "bands": list(map(asdict, track.bands)),
+        "stream_band": track.stream_band and asdict(track.stream_band),
         "metadata": dict(track.metadata),
         "kinds": [kind.__name__ for kind in track.kinds],
     }
@@ -169,11 +170,12 @@ class ArrowReader(Reader):
         if description["version"] > VERSION:
             raise InputError("comes from a later evtools. Upgrade this one to read it")
         self._kinds |= set(description["kinds"])
-        size = description["size"]
+        size, stream_band = description["size"], description.get("stream_band")
         return Device(
             size and (int(size[0]), int(size[1])),
             tuple(Band(**band) for band in description["bands"]),
             {str(key): str(value) for key, value in dict(description["metadata"]).items()},
+            Band(**stream_band) if stream_band else None,
         )
 
     def _batches(

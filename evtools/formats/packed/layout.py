@@ -1,8 +1,11 @@
 """Names and conversions that the packed reader and writer share. docs/packed.md has the tree."""
 
+from dataclasses import fields
+
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.reader import Band
+from evtools.core.rig import Alignment
 from evtools.core.samples import Boxes, Imu, Triggers
 from evtools.formats import tables
 
@@ -15,7 +18,12 @@ IMAGES = "images"
 EXPOSURE = "exposure/duration_us"
 INDEX = "time_index"
 METADATA = "metadata"
+ALIGNED_TO = "aligned_to"
+RIG = "rig"
+RIG_COUNTS = tuple(column.name for column in fields(Alignment))[1:]
+FRAME_NAMES, FRAME_WAVELENGTHS = "band_names", "wavelengths_nm"
 ATTRIBUTES = {
+    *(ALIGNED_TO, RIG, *RIG_COUNTS, FRAME_NAMES, FRAME_WAVELENGTHS),
     *(VERSION_ATTRIBUTE, "evtools_version", "source", "source_format", "size_source"),
     *("resolution", "name", "wavelength_nm", "kinds", "events_per_entry", "filters"),
 }

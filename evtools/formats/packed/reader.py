@@ -12,16 +12,16 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, note
 from evtools.core.events import Events
-from evtools.core.limits import Size
-from evtools.core.reader import Band, Device, Hints, Packet, Request, Surveyed
+from evtools.core.reader import Band, Hints, Packet, Request, Surveyed
 from evtools.core.samples import Boxes, Frame
 from evtools.core.source import Source
-from evtools.formats.hdf5.attributes import plain_attributes, text_attributes
-from evtools.formats.hdf5.base import Hdf5Reader, parsing, text_of
+from evtools.formats.hdf5.attributes import plain_attributes
+from evtools.formats.hdf5.base import Hdf5Reader, parsing
 from evtools.formats.hdf5.chunks import ChunkReader
 from evtools.formats.hdf5.frames import stacked_frames
 from evtools.formats.hdf5.rows import Column, EventRows
 from evtools.formats.packed import layout
+from evtools.formats.packed.description import described, has, numbered
 from evtools.formats.tables import Layout, coarseness
 
 _TABLE_BATCH_ROWS = 2**16
@@ -29,7 +29,7 @@ _LAYOUT = Layout(order=(0, 1, 2, 3), unit="s")
 
 
 def is_packed(file: h5py.File) -> bool:
-    return layout.VERSION_ATTRIBUTE in file.attrs or bool(_numbered(file, "device"))
+    return layout.VERSION_ATTRIBUTE in file.attrs or bool(numbered(file, "device"))
 
 
 class PackedReader(Hdf5Reader):
@@ -39,7 +39,7 @@ class PackedReader(Hdf5Reader):
         super().__init__(source, hints, file)
         self._event_rows: dict[tuple[int, Band | None], EventRows] = {}
         self._groups = _device_groups(file, self.path)
-        self.devices = [_device(group) for group in self._groups]
+        self.devices = described(self._groups, is_ours=layout.VERSION_ATTRIBUTE in file.attrs)
 
     def unread(self) -> list[str]:
         known = [f"{layout.IMAGES}/(frames|{layout.TIME})", layout.EXPOSURE, f"{layout.INDEX}/.*"]
@@ -69,10 +69,10 @@ class PackedReader(Hdf5Reader):
         with parsing():
             if Events in request.kinds and (rows := self._rows(request)):
                 yield from rows.events(request)
-            if Frame in request.kinds and _has(group, layout.IMAGES):
+            if Frame in request.kinds and has(group, layout.IMAGES):
                 yield from _frames(group, request)
             for kind, name in layout.TABLE_GROUPS.items():
-                if kind in request.kinds and _has(group, name):
+                if kind in request.kinds and has(group, name):
                     yield from _tables(group[name], kind)
 
     def frame_times(self, device: int) -> Array:
@@ -87,7 +87,7 @@ class PackedReader(Hdf5Reader):
         key = request.device, request.band
         if key not in self._event_rows:
             group, name = self._groups[request.device], layout.events_group(request.band)
-            if not _has(group, name):
+            if not has(group, name):
                 return None
             leaves = _branch(group[name], list(layout.EVENT_LEAVES.values())).values()
             rows = EventRows(list(map(Column, leaves)), _LAYOUT, self.max_disorder_us)
@@ -102,60 +102,17 @@ class PackedReader(Hdf5Reader):
         return self._event_rows[key]
 
 
-def _has(group: h5py.Group, name: str) -> bool:
-    """A branch with no leaves counts as absent."""
-    return name in group and len(group[name]) > 0
-
-
-def _numbered(group: h5py.Group, prefix: str) -> list[tuple[int, h5py.Group]]:
-    matches = filter(None, (re.fullmatch(rf"{prefix}(0|[1-9]\d{{0,3}})", name) for name in group))
-    return sorted((int(match[1]), group[match[0]]) for match in matches)
-
-
 def _device_groups(file: h5py.File, path: Path) -> list[h5py.Group]:
     version = plain_attributes(file).get(layout.VERSION_ATTRIBUTE, layout.VERSION)
     if version > layout.VERSION:
         raise InputError(f"is in packed format version {version}. Upgrade evtools to read it")
-    groups = [group for _, group in _numbered(file, "device")]
+    groups = [group for _, group in numbered(file, "device")]
     if groups and groups[-1].name != f"/device{len(groups) - 1}":
         names = ", ".join(group.name[1:] for group in groups)
         note(f"{path} has gaps in its numbering; --device counts {names} from 0")
     if not groups:
         raise InputError("is marked as a packed recording, but has no device0")
     return groups
-
-
-def _device(group: h5py.Group) -> Device:
-    band_groups = [] if _has(group, "events") else _numbered(group, "events_ch")
-    bands = tuple(
-        _band(channel, plain_attributes(events)) for channel, events in band_groups if len(events)
-    )
-    metadata = text_attributes(group[layout.METADATA]) if layout.METADATA in group else {}
-    stream = (
-        Band(0) if bands or "events" not in group else _band(0, plain_attributes(group["events"]))
-    )
-    return Device(_size(group, bands), bands, metadata, None if stream == Band(0) else stream)
-
-
-def _band(channel: int, attributes: dict[str, Any]) -> Band:
-    name, wavelength_nm = attributes.get("name"), attributes.get("wavelength_nm")
-    return Band(
-        channel,
-        None if name is None else text_of(name),
-        None if wavelength_nm is None else float(wavelength_nm),
-    )
-
-
-def _size(group: h5py.Group, bands: tuple[Band, ...]) -> Size | None:
-    tracks = [group[name] for name in map(layout.events_group, bands or [None]) if name in group]
-    stated = [each["resolution"] for each in map(plain_attributes, tracks) if "resolution" in each]
-    sizes = {(int(resolution[1]), int(resolution[0])) for resolution in stated}
-    if len(sizes) > 1:
-        raise InputError(f"the bands of {group.name[1:]} differ in resolution. Give each a device")
-    if sizes:
-        return sizes.pop()
-    frames = group.get(f"{layout.IMAGES}/frames")
-    return None if frames is None else (frames.shape[2], frames.shape[1])
 
 
 def _branch(group: h5py.Group, names: Sequence[str]) -> dict[str, ChunkReader]:
@@ -170,7 +127,7 @@ def _branch(group: h5py.Group, names: Sequence[str]) -> dict[str, ChunkReader]:
 
 
 def _frame_times(group: h5py.Group) -> Array:
-    if not _has(group, layout.IMAGES):
+    if not has(group, layout.IMAGES):
         return np.empty(0, np.int64)
     times = _branch(group[layout.IMAGES], [layout.TIME, "frames"])[layout.TIME]
     return layout.to_microseconds(times.read().reshape(len(times)))

@@ -1,7 +1,7 @@
 """Writing a packed recording."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +11,6 @@ import numpy as np
 from evtools.core.columns import Array, Columns, Rebatcher
 from evtools.core.errors import InputError
 from evtools.core.events import Events
-from evtools.core.limits import Size
 from evtools.core.reader import Band, Packet
 from evtools.core.samples import TRIGGER_KINDS, Boxes, Frame, Triggers
 from evtools.core.track import Track
@@ -19,6 +18,7 @@ from evtools.core.version import __version__
 from evtools.formats.hdf5.appending import BATCH_ROWS, CHUNK_ROWS, Appender
 from evtools.formats.hdf5.chunks import create_file
 from evtools.formats.packed import layout
+from evtools.formats.packed.description import describe
 
 
 def write(output: BinaryIO, tracks: Sequence[Track]) -> None:
@@ -26,9 +26,9 @@ def write(output: BinaryIO, tracks: Sequence[Track]) -> None:
         file.attrs[layout.VERSION_ATTRIBUTE] = layout.VERSION
         file.attrs["evtools_version"] = __version__
         for number, track in enumerate(tracks):
-            writer = _DeviceWriter(file.create_group(f"device{number}"), track)
-            writer.write(track.packets())
-            writer.describe(track.size(), track.provenance, track.metadata)
+            group = file.create_group(f"device{number}")
+            _DeviceWriter(group, track).write(track.packets())
+            describe(group, track)
 
 
 class _DeviceWriter:
@@ -36,10 +36,9 @@ class _DeviceWriter:
         self._source = track.source
         self._group = group
         self._threads = track.threads
-        self._bands: dict[str, Band | None] = {
-            layout.events_group(band): band for band in track.bands
-        } or {layout.events_group(None): track.stream_band}
-        self._chunk_starts: dict[str, list[int]] = {name: [] for name in self._bands}
+        self._chunk_starts: dict[str, list[int]] = {
+            layout.events_group(band): [] for band in track.bands or (None,)
+        }
         self._frame_times: list[int] = []
         self._exposures: list[int] = []
         self._frame_form = ""
@@ -57,24 +56,9 @@ class _DeviceWriter:
         if triggers := self._group.get(layout.TABLE_GROUPS[Triggers]):
             triggers.attrs["kinds"] = TRIGGER_KINDS
 
-    def describe(
-        self, size: Size | None, provenance: Mapping[str, str], metadata: Mapping[str, str]
-    ) -> None:
-        for name, band in self._bands.items():
-            attributes = self._group[name].attrs
-            if size:
-                attributes["resolution"] = size[::-1]
-            if band and band.name is not None:
-                attributes["name"] = band.name
-            if band and band.wavelength_nm is not None:
-                attributes["wavelength_nm"] = band.wavelength_nm
-        self._group.attrs.update(provenance)
-        fields = self._group.create_group(layout.METADATA).attrs
-        fields.update({key: value for key, value in metadata.items() if key})
-
     def _batches(self, packets: Iterable[tuple[Band | None, Packet]]) -> Iterator[dict[str, Array]]:
         # An event group exists even when it is empty, since it carries the resolution.
-        yield from (_leaves(name, Events.empty()) for name in self._bands)
+        yield from (_leaves(name, Events.empty()) for name in self._chunk_starts)
         pending: dict[str, Rebatcher] = defaultdict(lambda: Rebatcher(BATCH_ROWS))
         for band, packet in packets:
             if isinstance(packet, Frame):

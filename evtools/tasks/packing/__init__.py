@@ -1,0 +1,1 @@
+"""What `pack` does to devices on their way into the file."""
