@@ -39,7 +39,8 @@ def read(path, **selection):
 def test_every_registered_format_has_a_builder(tmp_path, events):
     sources = [Source(write(tmp_path / name, events)) for name, write in WRITERS.items()]
     firsts = {next(f for f in FORMATS if f.recognizes(s, s.head(512))) for s in sources}
-    assert firsts == set(FORMATS)
+    # These hold no events, and have tests of their own.
+    assert {each.title for each in set(FORMATS) - firsts} == {"video", "TIFF", "picture"}
 
 
 @each_format

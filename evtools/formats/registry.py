@@ -13,6 +13,7 @@ from evtools.core.errors import InputError, SettingsError
 from evtools.core.reader import Hints, Reader
 from evtools.core.source import Folder, Source, Stream
 from evtools.core.stdout import FAILURE_MARK, PRODUCER_FAILED
+from evtools.formats.frames import marks
 from evtools.formats.prophesee.header import read_header
 
 STANDARD_INPUT = Path("<stdin>")
@@ -49,6 +50,15 @@ def _is_text(source: Source, head: bytes) -> bool:
     return bool(re.fullmatch(rb"[^\x00-\x08\x0e-\x1f]+\x00*", head))
 
 
+def _is_nmnist(source: Source, head: bytes) -> bool:
+    return source.name.lower().endswith((".bin", ".bs2"))
+
+
+def _marked_as(kinds: dict[str, bytes]) -> Recognizer:
+    # N-MNIST's first events may spell any short mark.
+    return lambda source, head: not _is_nmnist(source, head) and bool(marks.kind_of(head, kinds))
+
+
 _ROS = Format(
     "ROS bag",
     _opens_with(rb"#ROSBAG V|\x89MCAP0\r\n|SQLite format 3\0|rosbag2_bagfile_information:"),
@@ -74,26 +84,15 @@ FORMATS = (
     ),
     Format("HDF5", _is_hdf5, "hdf5.opening:open_hdf5"),
     _ROS,
-    Format("NPY", _opens_with(rb"\x93NUMPY"), "arrays.npy:NpyReader"),
+    Format("NPY", _opens_with(rb"\x93NUMPY"), "frames.npy:open_npy"),
     Format("NPZ", _opens_with(_ZIP), "arrays.npy:NpzReader"),
     Format("Parquet", _opens_with(rb"PAR1"), "arrays.parquet:ParquetReader"),
     Format("Arrow stream", _opens_with(rb"\xff{4}"), "arrays.pipe:ArrowReader"),
-    Format(
-        "picture",
-        _opens_with(rb"(?s)\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*|BM....\0{4}|P[1-6]\s|RIFF....WEBP"),
-        "frames.folder:PictureReader",
-    ),
-    Format(
-        "video",
-        _opens_with(rb"(?s)RIFF....AVI |....ftyp|\x1aE\xdf\xa3|GIF8[79]a|YUV4MPEG2 "),
-        "frames.video:VideoReader",
-    ),
+    Format("video", _marked_as(marks.VIDEOS), "frames.video:VideoReader"),
+    Format("TIFF", _opens_with(marks.TIFF), "frames.tiff:TiffReader"),
+    Format("picture", _marked_as(marks.PICTURES), "frames.pictures:PictureReader"),
     Format("text", _is_text, "text.reader:TextReader"),
-    Format(
-        "N-MNIST named .bin",
-        lambda source, head: source.name.lower().endswith((".bin", ".bs2")),
-        "nmnist:NmnistReader",
-    ),
+    Format("N-MNIST named .bin", _is_nmnist, "nmnist:NmnistReader"),
 )
 _WRAPPERS = {
     rb"\x1f\x8b\x08": "Gzipped",

@@ -22,8 +22,7 @@ def read_timestamps(path: Path, unit: str | None = None) -> Array:
     """Microseconds. With no unit given or in a header, decimals are seconds and integers us."""
     if unit is not None and unit not in NANOSECONDS_PER:
         raise SettingsError(f"--time-unit must be s, ms, us or ns, not {unit!r}")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"is larger than the limit of {MAX_FILE_BYTES:,} bytes for timestamps")
+    _check_length(path)
     values, header_unit = (_from_npy if path.suffix.lower() == ".npy" else _from_text)(path)
     if not values:
         raise InputError("holds no timestamps. Write one number on each row")
@@ -39,6 +38,24 @@ def exact_microseconds(values: list[str], unit: str | None, whole_unit: str = "u
     return times
 
 
+def data_rows(path: Path) -> list[str]:
+    """The rows of a text file that are not comments."""
+    _check_length(path)
+    return [line for line in _text(path).splitlines() if not _is_comment(line)]
+
+
+def _check_length(path: Path) -> None:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"is larger than the limit of {MAX_FILE_BYTES:,} bytes for timestamps")
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError("is not UTF-8 text. Save it as UTF-8, or as .npy") from error
+
+
 def _from_npy(path: Path) -> tuple[list[str], None]:
     try:
         array = np.atleast_1d(np.lib.format.open_memmap(path, "r").squeeze())
@@ -50,10 +67,7 @@ def _from_npy(path: Path) -> tuple[list[str], None]:
 
 
 def _from_text(path: Path) -> tuple[list[str], str | None]:
-    try:
-        lines = path.read_text("utf-8-sig").casefold().splitlines()
-    except UnicodeDecodeError as error:
-        raise InputError("is not UTF-8 text. Save it as UTF-8, or as .npy") from error
+    lines = _text(path).casefold().splitlines()
     data = [line for line in lines if re.search(r"\d", line) and not _is_comment(line)]
     if not data:
         return [], None

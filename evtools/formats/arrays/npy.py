@@ -30,6 +30,13 @@ _HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_
 Open = Callable[[bool], IO[bytes]]
 
 
+class Header(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype
+
+
 class _Stored(NamedTuple):
     """An array in a file. `open` takes `last`, as `Source.open` does."""
 
@@ -167,7 +174,7 @@ class NpzReader(_ArrayReader):
         }
         facts = {key: _single(arrays.pop(key)) for key in FACTS if key in arrays}
         columns = {name: each for name, each in arrays.items() if _is_column(each)}
-        tables = {name: each for name, each in arrays.items() if _is_table(each)}
+        tables = {name: each for name, each in arrays.items() if is_table(each)}
         names: Sequence[str] | None
         if order := named_order(list(columns)):
             # The other arrays may be of any length, and are not read.
@@ -202,13 +209,18 @@ class NpzReader(_ArrayReader):
 
 def _stored(open_file: Open) -> _Stored:
     with open_file(False) as file:
+        return _Stored(open_file, *read_header(file))
+
+
+def read_header(file: IO[bytes]) -> Header:
+    with _parsing():
         counted = _Counting(file)
         version = np.lib.format.read_magic(counted)[0]
         with warnings.catch_warnings(action="ignore"):
             shape, is_fortran, dtype = _HEADERS[min(version, 2)](counted)
     if min(shape, default=0) < 0:
         raise InputError(f"its header is damaged: an array has the shape {shape}")
-    return _Stored(open_file, counted.n_bytes, shape, is_fortran, dtype)
+    return Header(counted.n_bytes, shape, is_fortran, dtype)
 
 
 class _Counting:
@@ -229,7 +241,7 @@ def _is_column(array: _Stored) -> bool:
     return is_flat and array.dtype.kind in "biuf"
 
 
-def _is_table(array: _Stored) -> bool:
+def is_table(array: _Stored | Header) -> bool:
     if array.dtype.names:
         return len(array.shape) == 1 and len(array.dtype.names) >= 4
     return len(array.shape) == 2 and array.dtype.kind in "iuf" and bool({4, 5} & set(array.shape))
@@ -238,7 +250,7 @@ def _is_table(array: _Stored) -> bool:
 def _table_runs(array: _Stored) -> list[_Run]:
     if array.dtype.hasobject:
         raise InputError("holds pickled objects, which are never loaded. Save plain arrays")
-    if not _is_table(array) or array.dtype.itemsize > MAX_ROW_BYTES:
+    if not is_table(array) or array.dtype.itemsize > MAX_ROW_BYTES:
         raise InputError(
             f"holds no events, but a {array.dtype} array of shape {array.shape}. Events are an "
             "N x 4 array, or a structured one with the fields t, x, y and p"

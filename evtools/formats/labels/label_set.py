@@ -28,6 +28,9 @@ class LabelSet:
         self._by_recording: dict[str | None, list[LabelledImage]] = defaultdict(list)
         for image in self.images:
             self._by_recording[image.recording].append(image)
+        untimed = self._by_recording.get(None, [])
+        is_all = len(untimed) == len(self.images)
+        self._by_name_alone = self._by_name if is_all else NameIndex(untimed)
 
     def boxes_for(self, recording: Recording) -> Boxes | None:
         """The boxes in the recording's time range, in time order. None if it is not mentioned."""
@@ -36,7 +39,8 @@ class LabelSet:
         if not matches:
             return None
         size = recording.size
-        times, boxes = [], []
+        times: list[int] = []
+        boxes = []
         for t, image in sorted(matches, key=lambda match: match[0]):
             if image.size not in (None, size):
                 raise self._another_size(image, recording)
@@ -49,19 +53,15 @@ class LabelSet:
         names = _names_of(recording)
         timed = next((self._by_recording[n] for n in names if n in self._by_recording), [])
         files = recording.reader.frame_files()
-        is_still = len(files) == 1
+        # Every recording may have a 0001.png, so only a still goes by its name alone.
+        index = self._by_name if len(files) == 1 else self._by_name_alone
         with reading(self.path):
-            named = [
-                (number, image)
-                for number, image in enumerate(map(self._by_name.find, files))
-                # Every recording may have a 0001.png.
-                if image and (is_still or image.recording is None)
-            ]
+            named = [pair for pair in enumerate(map(index.find, files)) if pair[1]]
         if not named and not timed:
             return []
         frame_times = recording.frame_times()
-        if named and (is_still or not timed):
-            return [(int(frame_times[number]), image) for number, image in named]
+        if named and (len(files) == 1 or not timed):
+            return [(int(frame_times[number]), image) for number, image in named if image]
         with reading(self.path):
             times = _on_frames(np.array([image.t_us for image in timed]), frame_times, recording)
         return list(zip(times.tolist(), timed, strict=True))

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
 
-import numpy as np
-
-from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.limits import Size
 from evtools.core.reader import Request
 from evtools.core.samples import Frame
 from evtools.core.source import Source
+from evtools.formats.frames.pictures import read_picture
 from evtools.formats.timestamps import exact_microseconds
 
 MAX_LIST_BYTES = 2**26
@@ -30,14 +28,14 @@ class ImageList:
         self.n_listed = len(listed)
 
     def size(self) -> Size | None:
-        return _read_image(self.entries[0][1]).shape[1::-1] if self.entries else None
+        return read_picture(self.entries[0][1]).shape[1::-1] if self.entries else None
 
     def frames(self, request: Request) -> Iterator[Frame]:
         if n_missing := self.n_listed - len(self.entries):
             request.damage(f"lacks {n_missing:,} of the images that images.txt lists")
         for t, file in self.entries:
             if request.start_us <= t < request.end_us:
-                yield Frame(t, _read_image(file))
+                yield Frame(t, read_picture(file))
 
 
 def _read_list(
@@ -61,17 +59,3 @@ def _read_list(
         times.append(row[1])
         names.append(str(name))
     return list(zip(exact_microseconds(times, given_unit, events_unit), names, strict=True))
-
-
-def _read_image(file: Traversable) -> Array:
-    from PIL import Image
-
-    try:
-        with (
-            file.open("rb") as opened,
-            Image.open(opened, formats=["PNG", "JPEG", "TIFF", "BMP", "PPM"]) as image,
-        ):
-            is_plain = image.mode in ("L", "I;16", "RGB", "RGBA")
-            return np.atleast_3d(np.array(image if is_plain else image.convert("RGB")))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"its image {file.name} cannot be read ({error})") from error
