@@ -19,9 +19,9 @@ MAX_ADDED = 0.5
 
 def warping(data):
     davis = data.recordings / "aedat4/davis346_street.aedat4"
-    long = {s.name: s.file("evt3", data.n_events // 5)[0] for s in (data.dense, data.sparse)}
+    long = {s.name: s.file("evt3", data.n_events // 10)[0] for s in (data.dense, data.sparse)}
     packed = data.work / "long.h5"
-    evtools.pack(data.davis.file("evt3", data.n_events // 10)[0], packed, force=True)
+    evtools.pack(data.davis.file("evt3", data.n_events // 20)[0], packed, force=True)
     cases = {
         **{f"long RAW, {name}": [path, path] for name, path in long.items()},
         "long HDF5, where only warping would load numba": [packed, packed],
@@ -49,7 +49,7 @@ def _pack(name, sources, work, **timing):
         ("command", run, partial(run, "--align", rig)),
         ("Python", call, partial(call, align=rig)),
     ]:
-        best = race({"plain": plain, "aligned": aligned}, 3 if "long" in name or timing else 7)
+        best = race({"plain": plain, "aligned": aligned}, 3 if "long" in name or timing else 5)
         _check(output, sources[1], homography)
         added = best["aligned"] / best["plain"] - 1
         print_row(

@@ -46,26 +46,28 @@ def info(recording: str, as_json: bool, **keywords: Any) -> None:
     if as_json:
         click.echo(json.dumps(summary, indent=2))
     else:
-        rows = _rows(summary, keywords["device"] is None and keywords["bands"] is None)
+        rows = _rows(summary, keywords)
         click.echo("\n".join(f"{label:<10}{text}" for label, text in rows))
 
 
-def _band_rows(summary: dict[str, Any], every_device: bool) -> Iterator[tuple[str, str]]:
+def _band_rows(summary: dict[str, Any], options: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Each under the number that --bands takes for it, beside the same --device."""
     counts = {band["channel"]: band["n_events"] for band in summary["bands"]}
-    listed = summary["file_bands"]
-    is_plain = all(not (band["channel"] or band["name"]) for band in listed)
-    for band in listed if every_device and not is_plain else summary["bands"]:
-        device = band.get("device", summary["device"])
-        count = counts.get(band["channel"]) if device == summary["device"] else None
+    every_device = options["device"] is None and summary["n_devices"] > 1
+    listed = [b for b in summary["file_bands"] if every_device or b["device"] == summary["device"]]
+    if options["bands"] or not any(b["channel"] or b["name"] or b["wavelength_nm"] for b in listed):
+        listed, every_device = summary["bands"], False
+    for band in listed:
+        is_read = not every_device or band["device"] == summary["device"]
+        count = counts.get(band["channel"]) if is_read and summary["n_events"] else None
         facts = [
             band["name"],
             band["wavelength_nm"] and f"{band['wavelength_nm']:g} nm",
-            every_device and summary["n_devices"] > 1 and f"device {device}",
+            every_device and f"device {band['device']}",
             not band.get("has_events", True) and "frames only",
             count is not None and f"{count:,} events",
         ]
-        yield f"Band {band.get('number', band['channel'])}", _listing(facts)
+        yield f"Band {band['number' if every_device else 'channel']}", _listing(facts)
 
 
 def _listing(facts: list[Any]) -> str:
@@ -83,7 +85,7 @@ def _describe_rig(rig: dict[str, Any]) -> str:
     return _listing(facts)
 
 
-def _rows(summary: dict[str, Any], every_device: bool) -> list[tuple[str, str]]:
+def _rows(summary: dict[str, Any], options: dict[str, Any]) -> list[tuple[str, str]]:
     length = "" if summary["bytes"] is None else f" ({scaled(summary['bytes'])}B)"
     rows = [("File", summary["path"] + length)]
     rows.append(("Format", summary["format"]))
@@ -103,7 +105,7 @@ def _rows(summary: dict[str, Any], every_device: bool) -> list[tuple[str, str]]:
         rows.append(("Events", "none"))
     if summary["events_per_second"]:
         rows.append(("Rate", f"{scaled(summary['events_per_second'])}events/s"))
-    rows += _band_rows(summary, every_device)
+    rows += _band_rows(summary, options)
     if summary["n_frames"]:
         height, width, channels = summary["frame_shape"]
         form = f"{width}x{height}, {channels} channel{'s' * (channels > 1)}"

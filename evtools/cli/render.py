@@ -29,13 +29,15 @@ def render(
     """Draw an image for each window.
 
     The default is the MS-EVS binary frame: white wherever an event fell in 50 ms. `polarity`
-    draws ON green and OFF red, and `overlay` draws that on the camera's own frames.
+    draws ON green and OFF red, and `overlay` draws that on the camera's frames. Pictures of
+    several bands are in false colour, with the longest wavelength red.
 
     \b
     Examples:
       evtools render drive.raw -o frames.h5
       evtools render drive.raw -o drive.mp4 --style polarity --duration 20ms
       evtools render street.aedat4 -o frames/ --style overlay --at frames
+      evtools render seq.h5 -o seq.mp4 --bands gray,ir
     """
     import evtools
 

@@ -44,6 +44,7 @@ def voxelize(
       evtools voxelize drive.raw -o voxels.h5
       evtools voxelize drive.raw -o voxels.npy --count 25000 --bins 5
       evtools voxelize street.aedat4 -o voxels.h5 --at frames
+      evtools voxelize seq.h5 -o voxels.h5 --bands gray,ir
     """
     names = "standardize", "split_polarity", "scaling", "dtype"
     grid = {name: value for name in names if (value := keywords.pop(name))}

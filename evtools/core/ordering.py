@@ -9,6 +9,7 @@ import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.events import Events
+from evtools.core.limits import FOREVER_US
 from evtools.core.reader import Packet, Surveyed
 
 # Bounds memory when the clock stands still, so that no chunk ever grows old.
@@ -120,33 +121,28 @@ def _merge_into(held: deque[Events], events: Events) -> None:
 
 
 def _sorted(events: Events) -> Events:
-    return events[np.argsort(events.t, kind="stable")]
+    order = np.argsort(events.t, kind="stable")
+    return Events.unchecked(**{name: each.take(order) for name, each in events.columns().items()})
 
 
 def merge_bands(streams: Mapping[int, Iterator[Events]]) -> Iterator[Events]:
     """One ordered stream with a `band` column. Ties go by the order of `streams`."""
-    unfinished = dict(streams)
-    held = dict.fromkeys(streams, Events.empty())
-    while unfinished:
+    held: dict[int, list[Events]] = {band: [] for band in streams}
+    newest_us = dict.fromkeys(streams, _NEVER_US)
+    while newest_us:
         # Only the band that is furthest behind can still produce the next event.
-        behind = min(unfinished, key=lambda band: _newest_us(held[band]))
-        chunk = next(unfinished[behind], None)
-        if chunk is None:
-            del unfinished[behind]
-        else:
-            held[behind] = Events.concatenate([held[behind], chunk])
-        settled_us = min(
-            (_newest_us(held[band]) for band in unfinished), default=np.iinfo(np.int64).max
-        )
+        behind = min(newest_us, key=newest_us.__getitem__)
+        if (chunk := next(streams[behind], None)) is None:
+            del newest_us[behind]
+        elif len(chunk):
+            held[behind].append(chunk)
+            newest_us[behind] = int(chunk.t[-1])
+        settled_us = min(newest_us.values(), default=FOREVER_US)
         parts = []
-        for band, events in held.items():
-            ready = int(events.t.searchsorted(settled_us))
-            held[band] = events[ready:]
-            labels = np.full(ready, band, np.uint16)
-            parts.append(Events.unchecked(**events[:ready].columns(), band=labels))
-        if any(map(len, parts)):
+        for band, chunks in held.items():
+            while chunks and (n_ready := int(chunks[0].t.searchsorted(settled_us))):
+                labels = np.broadcast_to(np.uint16(band), n_ready)
+                parts.append(Events.unchecked(**chunks[0][:n_ready].columns(), band=labels))
+                chunks[:1] = filter(len, [chunks[0][n_ready:]])
+        if parts:
             yield _sorted(Events.concatenate(parts))
-
-
-def _newest_us(events: Events) -> int:
-    return int(events.t[-1] if len(events) else np.iinfo(np.int64).min)

@@ -50,11 +50,12 @@ class Rig:
 
     def ref_time(self, t: Any, t0: int) -> Any:
         """A time of OTHER, or an int64 array of them, to REF's nearest microsecond."""
+        shifted = t + round(self.time_offset_us)
         if not self.clock_drift_ppm:
-            return t + self.time_offset_us
+            return shifted
         # Only the drift is a float, so Unix times lose nothing.
         drift = np.floor((t - t0) * (self.clock_drift_ppm / 1e6) + 0.5)
-        return t + self.time_offset_us + drift.astype(np.int64)
+        return shifted + drift.astype(np.int64)
 
     def other_time(self, ref_us: int, t0: int) -> int:
         """OTHER's first time that is not before a time of REF. An open end stays open."""

@@ -17,6 +17,7 @@ from evtools.core.reader import Band
 from evtools.core.window import Window
 from evtools.ops import images, voxels
 from evtools.ops.checks import output_array
+from evtools.ops.selecting import rows_of, taken
 
 
 class Representation(ABC):
@@ -47,8 +48,11 @@ class Representation(ABC):
         events = window.events
         if self.stacked_channels(bands) == self.channels or not len(events):
             parts = [events] * max(len(bands), 1)
+        elif events.band is None:
+            raise SettingsError("to draw several bands, give events that have a `band` column")
         else:
-            parts = [events[np.asarray(events.band) == band.channel] for band in bands]
+            plain = Events.unchecked(**events.columns() | {"band": None})
+            parts = [taken(plain, rows_of(events.band == band.channel)) for band in bands]
         layers = out.reshape(-1, *self.channels, *out.shape[-2:])
         for layer, part in zip(layers, parts, strict=False):
             self._fill(part, window, size, layer)

@@ -71,9 +71,7 @@ class Warp(Bend):
     @cached_property
     def _samples(self) -> tuple[Size, Array, Array]:
         """The size that frames are averaged down to, and where each new pixel lies in that."""
-        seen = self.back.nearest[self.back.lands]
-        centre = seen.mean(axis=0) if len(seen) else np.zeros(2)
-        moved = project(self._homography, centre + np.array([(0, 0), (1, 0), (0, 1)]))
+        moved = self.points(np.divide(self.before, 2) + np.array([(0, 0), (1, 0), (0, 1)]))
         scales = np.hypot(*(moved[1:] - moved[0]).T)
         width, height = (
             max(round(side * scale), 1) if scale * _MAX_STEP < 1 else side

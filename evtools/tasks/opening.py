@@ -33,7 +33,7 @@ class Selection(TypedDict, total=False):
     device: int | None
     """The camera's number; 0 unless given."""
     bands: Wanted | None
-    """Bands by number or name, from any device unless one is given. The default is the device's."""
+    """Bands by number or name, from any device unless one is given; else the device's own."""
     size: Size | None
     """The sensor's (width, height), for a file that states none or a wrong one."""
     start: str | None

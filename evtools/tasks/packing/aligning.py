@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from evtools.core.errors import InputError, reading
 from evtools.core.events import Events
 from evtools.core.reader import Band, Packet
@@ -29,6 +31,8 @@ class Aligner:
         self.ref, other = sized(ref, rig.ref), sized(other, rig.other)
         cameras = camera_of(self.ref), camera_of(other)
         with reading(self._name):
+            if (earlier := other.camera.alignment) and _maps_alike(earlier.rig, rig):
+                raise InputError(f"has already been applied to {title(other)}. Leave it out")
             self._rig = fitted(rig, *cameras, same_clocks)
             self._warp = Warp(self._rig.homography, cameras[1].size, cameras[0].size)
             if not self._warp.back.lands.any() and not self._warp.forth.lands.any():
@@ -103,6 +107,15 @@ class Aligner:
                 "format without frames, such as .npz"
             )
         return replace(packet, pixels=self._warp.pixels(packet.pixels))
+
+
+def _maps_alike(first: Rig, second: Rig) -> bool:
+    """Two rigs that change nothing do not count."""
+    mappings = [
+        (np.asarray(rig.homography).tolist(), rig.time_offset_us, rig.clock_drift_ppm)
+        for rig in (first, second, Rig(np.eye(3)))
+    ]
+    return mappings[0] == mappings[1] != mappings[2]
 
 
 def _at(packet: Packet, t: Any) -> Packet:

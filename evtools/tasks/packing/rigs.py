@@ -22,7 +22,7 @@ def devices_to_align(recordings: Sequence[Recording], n_rigs: int) -> list[int]:
         if len(numbers) == n_rigs:
             return numbers
     if not further:
-        raise SettingsError(f"--align moves a further device to the first, and {ref.path} has one")
+        raise SettingsError(f"--align needs a second device beside {ref.path}. Name OTHER too")
     listing = ", ".join(title(recordings[number]) for number in apart or further)
     raise SettingsError(
         f"give one --align for each device after the first, in order: {listing}. "
