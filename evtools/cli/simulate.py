@@ -28,7 +28,7 @@ def _number(name: str, keyword: str, metavar: str, text: str) -> options.Decorat
 )
 @_number("--threshold-on", "threshold_on", "C", "The same, for ON events alone.")
 @_number("--threshold-off", "threshold_off", "C", "The same, for OFF events alone.")
-@click.option("--ideal", is_flag=True, help="Switch off the next five, except those you give.")
+@click.option("--ideal", is_flag=True, help="Switch off the next six, except those you give.")
 @_number("--mismatch", "mismatch", "SHARE", "The spread of the pixels' thresholds.  [default: 0.1]")
 @click.option(
     "--refractory",
@@ -39,8 +39,8 @@ def _number(name: str, keyword: str, metavar: str, text: str) -> options.Decorat
 @_number("--leak", "leak_hz", "HZ", "Steady ON events at each pixel.  [default: 0.05]")
 @_number("--shot-noise", "shot_noise_hz", "HZ", "Random events at each pixel.  [default: 0.05]")
 @_number("--bandwidth", "bandwidth_hz", "HZ", "The pixel's low pass; 0 is none.  [default: 300]")
+@_number("--dark", "dark", "VALUE", "Linear below this, of 255.  [default: 20; 5 if ideal]")
 @_number("--gamma", "gamma", "G", "Brightness is value^G; 2.2 linearises video.  [default: 1]")
-@_number("--dark", "dark", "VALUE", "The response is linear below this.  [default: 5 in 8 bits]")
 @click.option(
     "--upsample",
     metavar="auto|off|N",
@@ -57,7 +57,7 @@ def _number(name: str, keyword: str, metavar: str, text: str) -> options.Decorat
     "--amplitude",
     "amplitude_px",
     "PX",
-    "How far it moves.  [default: 1.5% of its longer side, from 4; a pan 3 times that]",
+    "How far it moves.  [default: 2.5% of its longer side, from 4; a pan 3 times that]",
 )
 @click.option(
     "--duration", "duration_us", type=options.DURATION, help="How long it moves.  [default: 300ms]"

@@ -94,6 +94,8 @@ def run_each(
             raise
         except EvtoolsError as error:
             return error
+        finally:
+            advance(1, counts[number])
 
     # Unlike `ordered_map`, this lets short inputs pass a long one, and can stop those under way.
     pool = ThreadPoolExecutor(n_workers)

@@ -13,6 +13,8 @@ from evtools.core.samples import Frame
 from evtools.core.track import Track
 from evtools.formats.packed.writer import write
 from evtools.ops.representations import EventImage
+from evtools.ops.simulation.sensor import Sensor
+from evtools.ops.simulation.simulator import Simulator
 from evtools.tasks.opening import AnyPath
 from evtools.tasks.tensors import render, voxelize
 
@@ -56,16 +58,11 @@ def _scene(t_us: int) -> Array:
 
 
 def _record() -> Iterator[Packet]:
-    """A pixel fires each time that its log brightness moves by the threshold."""
-    random = np.random.default_rng(0)
-    remembered = np.log(_scene(0))
-    for t_us in range(_STEP_US, _DURATION_US + 1, _STEP_US):
-        brightness = _scene(t_us)
-        crossings = ((np.log(brightness) - remembered) / _THRESHOLD).astype(np.int8)
-        remembered += crossings * np.float32(_THRESHOLD)
-        changed = np.flatnonzero(crossings)
-        pixels = random.permutation(changed.repeat(np.abs(crossings.take(changed))))
-        t = np.sort(random.integers(t_us - _STEP_US, t_us, len(pixels)))
-        yield Events(t, pixels % _WIDTH, pixels // _WIDTH, crossings.take(pixels) > 0)
-        if t_us % _FRAME_INTERVAL_US == _FRAME_INTERVAL_US // 2:
-            yield Frame(t_us, (brightness[..., np.newaxis] * 255).astype(np.uint8))
+    # The steps are so short that there is no need to follow the motion between them.
+    camera = Simulator(Sensor(threshold=_THRESHOLD), upsample="off", detect_cuts=False)
+    views = (Frame(t_us, _scene(t_us)) for t_us in range(0, _DURATION_US + 1, _STEP_US))
+    for _, packet in camera.stream(views):
+        if isinstance(packet, Events):
+            yield packet
+        elif packet.t % _FRAME_INTERVAL_US == _FRAME_INTERVAL_US // 2:
+            yield Frame(packet.t, (packet.pixels[..., np.newaxis] * 255).astype(np.uint8))

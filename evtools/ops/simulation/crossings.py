@@ -11,14 +11,19 @@ from numba import njit
 
 from evtools.core.columns import Array
 
-# ops/simulation/readout.py takes keys apart, and has these too, for numba's cache.
+# readout.py takes keys apart, and has these too, for numba's cache.
 _X_SHIFT, _Y_SHIFT, _TIME_SHIFT = 1, 15, 29
 # A level that returns to where it was has reached its threshold, whatever rounding says.
 _REACH = 1e-9
 # After this many time constants, nothing is left of the filter's past.
-_SETTLED = 24.0
-_PRECISION_US = 0.01
+_SETTLED = 16.0
+# Processors are slow at numbers near zero.
+_NO_LAG = 1e-15
+_PRECISION_US = 0.05
 _MAX_ITERATIONS = 40
+
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_inlined = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 
 
 class Pixels(NamedTuple):
@@ -26,8 +31,8 @@ class Pixels(NamedTuple):
 
     reference: Array
     lag: Array
-    on: Array
-    off: Array
+    on_share: Array
+    off_share: Array
 
 
 class Paths(NamedTuple):
@@ -52,100 +57,164 @@ class Span(NamedTuple):
     end: float
     duration_us: int
     time_constant_us: float
+    on: float
+    off: float
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@_kernel
 def cross(
+    before: Array, after: Array, paths: Paths, pixels: Pixels, span: Span, rows: Array
+) -> Array:
+    """Advance the pixels of these rows, and give their keys, pixel by pixel."""
+    width = before.shape[1]
+    decays = np.zeros(paths.steps.max() + 1)
+    for n_steps in range(1, len(decays)):
+        decays[n_steps] = _decay(span.duration_us / n_steps, span.time_constant_us)
+    cells = np.minimum(np.arange(width) >> paths.cell_bits, paths.steps.shape[1] - 1)
+    steps, columns = np.empty(width, np.int32), np.empty(width, np.uint32)
+    is_busy = np.empty(width, np.bool_)
+    keys, n_keys, row = np.empty(len(rows) * width // 2 + 1, np.int64), 0, -1
+    for y in rows:
+        if row != min(y >> paths.cell_bits, len(paths.steps) - 1):
+            row = min(y >> paths.cell_bits, len(paths.steps) - 1)
+            for x in range(width):
+                steps[x] = paths.steps[row, cells[x]]
+        _settle(before, after, pixels, span, y, steps, decays[1], is_busy)
+        n_busy = np.uint64(0)
+        for x in range(width):
+            columns[n_busy] = x
+            n_busy += np.uint64(is_busy[x])
+        left = columns[:n_busy]
+        while len(left):
+            n_done, n_keys = _fire(
+                before, after, paths, pixels, span, y, row, left, decays, keys, n_keys
+            )
+            left = left[n_done:]
+            if len(left):
+                keys = np.concatenate((keys, np.empty_like(keys)))
+    return keys[:n_keys]
+
+
+@_kernel
+def _settle(
+    before: Array,
+    after: Array,
+    pixels: Pixels,
+    span: Span,
+    y: int,
+    steps: Array,
+    decay: float,
+    is_busy: Array,
+) -> None:
+    """Advance a row's pixels that neither move nor can fire, in a loop with no branches."""
+    earlier, later, lags, bases = before[y], after[y], pixels.lag[y], pixels.reference[y]
+    ons, offs = pixels.on_share[y], pixels.off_share[y]
+    is_part = span.start > 0 or span.end < 1
+    for x in range(len(is_busy)):
+        near = _may_fire(
+            earlier[x], later[x], lags[x], bases[x], span.on * ons[x], span.off * offs[x]
+        )
+        is_busy[x] = near | (steps[x] > 1) | is_part
+    lag_per_rise = span.time_constant_us / span.duration_us
+    for x in range(len(is_busy) if lag_per_rise else 0):
+        steady = (earlier[x] - later[x]) * lag_per_rise
+        lag = steady + (lags[x] - steady) * decay
+        lags[x] = lags[x] if is_busy[x] else lag * (abs(lag) > _NO_LAG)
+
+
+@_inlined
+def _may_fire(
+    previous: float, level: float, lag: float, base: float, on: float, off: float
+) -> bool:
+    """The filtered level stays between where it was and where the true one goes."""
+    high, low = max(previous + max(lag, 0), level), min(previous + min(lag, 0), level)
+    return (high >= base + on - _REACH) | (low <= base - off + _REACH)
+
+
+@_kernel
+def _fire(
     before: Array,
     after: Array,
     paths: Paths,
     pixels: Pixels,
     span: Span,
-    first: int,
-    stop: int,
+    y: int,
+    row: int,
+    columns: Array,
+    decays: Array,
     keys: Array,
+    n_keys: int,
 ) -> tuple[int, int]:
-    """Advance the pixels from `first` to `stop`, in row order, or until `keys` is full.
-
-    Gives the next pixel and the number of keys.
-    """
-    reference, lags, ons, offs = pixels
+    """Advance a row's `columns` until `keys` is full. Gives how many were done, and of keys."""
+    reference, lags, on_shares, off_shares = pixels
     flows, steps, bits = paths
-    width = before.shape[1]
-    tau = span.time_constant_us
-    decays = np.zeros(steps.max() + 1)
-    for n_steps in range(1, len(decays)):
-        decays[n_steps] = _decay(span.duration_us / n_steps, tau)
-    is_whole = span.start == 0 and span.end == 1
-    n_keys = 0
-    for y in range(first // width, (stop + width - 1) // width):
-        row = min(y >> bits, steps.shape[0] - 1)
-        for column in range(max(first - y * width, 0), min(stop - y * width, width)):
-            x, cell = np.uint64(column), np.uint64(min(column >> bits, steps.shape[1] - 1))
-            n_steps = steps[row, cell]
-            level, lag, base = before[y, x], lags[y, x], reference[y, x]
-            on, off = ons[y, x], offs[y, x]
-            is_plain = n_steps == 1 and is_whole
-            step_us = span.duration_us / n_steps
-            lag_per_rise = tau / step_us
-            n_held = n_keys
-            for step in range(1 if span.start == 0 else 0, n_steps + 1):
-                previous, level = level, after[y, x]
-                if not is_plain:
-                    share = span.end - (span.end - span.start) * (n_steps - step) / n_steps
-                    flow = flows[min(int(share * len(flows)), len(flows) - 1), row, cell]
-                    if share < 1:
-                        level = _between(before, after, column, y, flow[0], flow[1], share)
-                    if step == 0:
-                        continue
-                # The filtered level is a line, and a transient that dies away.
-                seen = previous + lag
-                steady_lag = (previous - level) * lag_per_rise
-                transient = lag - steady_lag
-                lag = steady_lag + transient * decays[n_steps]
-                high, low = max(seen, max(previous, level)), min(seen, min(previous, level))
-                if high < base + on - _REACH and low > base - off + _REACH:
+    tau, is_whole = span.time_constant_us, span.start == 0 and span.end == 1
+    for n_done in range(len(columns)):
+        x = columns[n_done]
+        cell = np.uint64(min(x >> bits, steps.shape[1] - 1))
+        n_steps, n_held = steps[row, cell], n_keys
+        level, lag, base = before[y, x], np.float64(lags[y, x]), reference[y, x]
+        on, off = span.on * on_shares[y, x], span.off * off_shares[y, x]
+        step_us, step_share = span.duration_us / n_steps, (span.end - span.start) / n_steps
+        per_us = n_steps / span.duration_us
+        place = (y << _Y_SHIFT) | (np.int64(x) << _X_SHIFT)
+        for step in range(1 if span.start == 0 else 0, n_steps + 1):
+            previous, level = level, after[y, x]
+            if step < n_steps or not is_whole:
+                share = span.end - step_share * (n_steps - step)
+                time = np.uint64(min(int(share * len(flows)), len(flows) - 1))
+                dx, dy = flows[time, row, cell, 0], flows[time, row, cell, 1]
+                if share < 1:
+                    level = _between(before, after, x, y, dx, dy, share)
+                if step == 0:
                     continue
-                line = previous + steady_lag, (level - previous) / step_us, transient, tau
-                place = (y << _Y_SHIFT) | (column << _X_SHIFT)
-                start_us, end_us, turn = 0.0, step_us, level + lag
-                if (previous - seen) * lag > 0:
-                    # It still follows the last change, and then turns.
-                    end_us = min(tau * math.log(-transient / steady_lag), step_us)
-                    turn = previous + line[1] * end_us
-                for reached in (turn, level + lag):
-                    while reached >= base + on - _REACH or reached <= base - off + _REACH:
-                        if n_keys == len(keys):
-                            return y * width + column, n_held
-                        is_on = reached > base
-                        base += on if is_on else -off
-                        t_us = (step - 1) * step_us + _when(line, base, is_on, start_us, end_us)
-                        keys[n_keys] = (int(t_us + 0.5) << _TIME_SHIFT) | place | is_on
-                        n_keys += 1
-                    start_us, end_us = end_us, step_us
-            # Processors are slow at numbers near zero.
-            reference[y, x], lags[y, x] = base, lag if abs(lag) > 1e-15 else 0.0
-    return stop, n_keys
+            # The filtered level is a line, and a transient that dies away.
+            slope = (level - previous) * per_us
+            old_lag, transient = lag, lag + slope * tau
+            lag = transient * decays[n_steps] - slope * tau
+            if not _may_fire(previous, level, old_lag, base, on, off):
+                continue
+            line = previous - slope * tau, slope, transient, tau
+            start_us, end_us, reached = 0.0, step_us, level + lag
+            if old_lag * lag < 0 and _may_fire(previous, previous, old_lag, base, on, off):
+                # It still follows the last change, and then turns where it meets the true level.
+                end_us = min(tau * math.log(transient / (slope * tau)), step_us)
+                reached = previous + slope * end_us
+            while True:
+                while reached >= base + on - _REACH or reached <= base - off + _REACH:
+                    if n_keys == len(keys):
+                        return n_done, n_held
+                    is_on = reached > base
+                    base += on if is_on else -off
+                    t_us = (step - 1) * step_us + _when(line, base, is_on, start_us, end_us)
+                    keys[n_keys] = (int(t_us + 0.5) << _TIME_SHIFT) | place | is_on
+                    n_keys += 1
+                if end_us == step_us:
+                    break
+                start_us, end_us, reached = end_us, step_us, level + lag
+        reference[y, x], lags[y, x] = base, lag * (abs(lag) > _NO_LAG)
+    return len(columns), n_keys
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@_inlined
 def _decay(t_us: float, tau: float) -> float:
     return math.exp(-t_us / tau) if t_us < _SETTLED * tau else 0.0
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@_inlined
 def _when(
     line: tuple[float, float, float, float], target: float, rises: bool, start: float, end: float
 ) -> float:
-    """When `offset + slope * t + transient * exp(-t / tau)` meets `target`. It does not turn."""
+    """When `offset + slope * t + transient * exp(-t / tau)` meets `target`, between two times."""
     offset, slope, transient, tau = line
     t = (target - offset) / slope
-    if tau == 0 or (start <= t <= end and t > _SETTLED * tau):
-        return t if start <= t <= end else start if t < start else end
+    if tau == 0 or _SETTLED * tau < t <= end:
+        return min(max(t, start), end)
     # Newton's method cannot overshoot from the side to which the curve bends.
-    t = end if (transient > 0) == rises else start
+    if not (start < t < end and (slope > 0) == rises):
+        t = end if (transient > 0) == rises else start
     for _ in range(_MAX_ITERATIONS):
-        rest = transient * _decay(t, tau)
+        rest = transient * math.exp(-t / tau)
         later = t - (offset + slope * t + rest - target) / (slope - rest / tau)
         if not start <= later <= end:
             return start if later < start else end
@@ -155,7 +224,7 @@ def _when(
     return t
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@_inlined
 def _between(
     before: Array, after: Array, x: int, y: int, dx: float, dy: float, share: float
 ) -> float:
@@ -166,7 +235,7 @@ def _between(
     return earlier + (later - earlier) * weight
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@_inlined
 def _sample(levels: Array, x: float, y: float) -> tuple[float, bool]:
     """The bilinear level at a place, and whether that is in the picture."""
     last_y, last_x = levels.shape[0] - 1, levels.shape[1] - 1

@@ -1,7 +1,5 @@
 """Telling a scene cut from motion and from a change of light."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from evtools.core.columns import Array
@@ -10,57 +8,43 @@ from evtools.ops.simulation.motion import optical_flow, pulled_back
 
 _CHANGED_LEVEL = 0.1
 _MIN_CHANGED_SHARE = 0.25
-_COMPARED_SIDE = 96
-# Of the mean product of two pictures' gradients, below which one of them has no features.
-_FEATURELESS = 1e-6
-_UNRELATED, _RELATED = 0.5, 0.8
+_MIN_SIDE = 8
+# Unrelated pictures come to about 0.3 once aligned, and neighbours in a shot to 0.8 or more.
+_UNRELATED, _SURELY_RELATED = 0.7, 0.9
+_MARGIN = 0.25
+# Gradients are evened out, so that a few strong edges, such as a letterbox's, do not decide.
+_FAINT_GRADIENT, _EVENING_POWER = 0.02, 0.7
+_FEATURELESS = 1e-4
 _MIN_OVERLAP = 0.2
-_CALM_SHARE = 0.25
 
 
-class Change(NamedTuple):
-    """From one frame to the next: the mean change of level, and a likeness from 0 to 1."""
-
-    amount: float
-    likeness: float
-
-
-def compare(before: Array, after: Array) -> Change:
-    """Of two sketches. The likeness is exact only where it is low."""
-    differences = cv2.absdiff(before, after)
-    amount = float(differences.mean())
-    if (differences > _CHANGED_LEVEL).mean() < _MIN_CHANGED_SHARE or min(before.shape) < 8:
-        return Change(amount, 1)
-    scale = max(_COMPARED_SIDE / max(before.shape), 8 / min(before.shape))
-    if scale < 1:
-        before, after = (
-            cv2.resize(each, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-            for each in (before, after)
-        )
-    if (likeness := _likeness(before, after)) < _RELATED:
-        flowed = pulled_back(after, optical_flow(before, after))
-        shifted = [_likeness(*pair) for pair in _overlaps(before, after)]
-        likeness = max(likeness, _likeness(before, flowed), *shifted)
-    return Change(amount, likeness)
+def likeness(before: Array, after: Array) -> float:
+    """From 0 to 1, how well two sketches agree once aligned. It is 1 if they cannot be told."""
+    changed_share = (cv2.absdiff(before, after) > _CHANGED_LEVEL).mean()
+    if changed_share < _MIN_CHANGED_SHARE or min(before.shape) < _MIN_SIDE:
+        return 1
+    if (in_place := _agreement(before, after)) > _SURELY_RELATED:
+        return in_place
+    aligned = [(before, pulled_back(after, optical_flow(before, after))), *_overlaps(before, after)]
+    return max(in_place, *(_agreement(*pair) for pair in aligned))
 
 
-def is_cut(change: Change, neighbours: list[Change]) -> bool:
-    """A cut is a break between two shots. Frames that never match, as in noise, have none."""
-    return (
-        change.likeness < _UNRELATED
-        and bool(neighbours)
-        and all(
-            other.likeness > _UNRELATED or other.amount < change.amount * _CALM_SHARE
-            for other in neighbours
-        )
-    )
+def is_cut(own: float, neighbours: list[float]) -> bool:
+    """By the likeness across a gap and across those next to it.
+
+    A cut is a break between two shots. Frames that never match, as in a whip pan, have none.
+    """
+    return own < _UNRELATED and min(neighbours, default=0) > own + _MARGIN
 
 
-def _likeness(first: Array, second: Array) -> float:
+def _agreement(first: Array, second: Array) -> float:
     """How well the directions of edges agree, which no change of tone alters."""
-    one, other = (np.array(np.gradient(each)) for each in (first, second))
-    most = float((np.hypot(*one) * np.hypot(*other)).mean())
-    return abs(float((one * other).sum(axis=0).mean())) / most if most > _FEATURELESS else 1
+    gradients = np.array([np.gradient(each) for each in (first, second)])
+    lengths = np.sqrt(np.square(gradients).sum(axis=1))
+    weights = (lengths + _FAINT_GRADIENT).prod(axis=0) ** -_EVENING_POWER
+    most = float((lengths.prod(axis=0) * weights).mean())
+    found = float((gradients.prod(axis=0).sum(axis=0) * weights).mean())
+    return abs(found) / most if most > _FEATURELESS else 1
 
 
 def _overlaps(before: Array, after: Array) -> list[tuple[Array, Array]]:

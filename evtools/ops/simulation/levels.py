@@ -9,9 +9,7 @@ from numba import njit
 from evtools.core.columns import Array
 from evtools.core.errors import note
 
-# Below five steps of 8-bit data, one step is more than a usual threshold.
-DARK_STEPS = 5
-_DARK_SHARE_OF_MEDIAN = 0.01
+_STEPS_TO_MEDIAN = 500
 # With fewer different values, they may be multiples of a step by design, as 1.0 is.
 _TELLING_VALUES = 16
 _WEIGHT_UNIT = 256
@@ -34,10 +32,12 @@ def usable(pixels: Array) -> Array:
     return np.where(np.isfinite(pixels) & (pixels > 0), pixels, 0)
 
 
-def dark_value(pixels: Array) -> float | None:
-    """Where the response to such pictures should turn linear. None if this one is all black."""
+def value_step(pixels: Array) -> float | None:
+    """What counts as one step of 8-bit data in such pictures. None if this one is all black."""
     if pixels.dtype == np.uint8:
-        return DARK_STEPS
+        return 1
+    if pixels.dtype == bool:
+        return 1 / 255
     lit = pixels[pixels > 0]
     if not lit.size:
         return None
@@ -45,18 +45,17 @@ def dark_value(pixels: Array) -> float | None:
     # The ways in which 8-bit pictures are widened.
     for step in (257, 256, 1, 1 / 255) if len(values) >= _TELLING_VALUES else (257,):
         counts = values / step
-        if counts[-1] < 255.5 and np.allclose(counts, counts.round(), rtol=0, atol=1e-4):
-            return DARK_STEPS * step
-    if pixels.dtype == bool:
-        return 1
-    dark = float(np.median(lit)) * _DARK_SHARE_OF_MEDIAN
-    return dark if pixels.dtype.kind == "f" else max(dark, DARK_STEPS)
+        if np.allclose(counts, counts.round().clip(1, 255), rtol=0, atol=1e-4):
+            return step
+    step = float(np.median(lit)) / _STEPS_TO_MEDIAN
+    return step if pixels.dtype.kind == "f" else max(step, 1)
 
 
 def mixed(pixels: Array, weights: Array) -> Array:
-    """The weighted sum of a picture's channels, as float64."""
+    """The weighted sum of a picture's channels, as float64 unless they are float32."""
     first, *others = np.flatnonzero(weights)
-    total = np.multiply(pixels[..., first], weights[first], dtype=np.float64)
+    weights = weights.astype(np.float32 if pixels.dtype == np.float32 else np.float64)
+    total = np.multiply(pixels[..., first], weights[first], dtype=weights.dtype)
     for channel in others:
         total += pixels[..., channel] * weights[channel]
     return total
@@ -87,7 +86,9 @@ class Response:
 
     def _of_values(self, values: Array) -> Array:
         values /= self.dark
-        return np.log(np.maximum(values, 1)) + (np.minimum(values, 1) - 1)
+        levels = np.log(values.clip(min=1))
+        levels += values.clip(max=1) - 1
+        return levels.astype(np.float64, copy=False)
 
 
 @njit(cache=True, nogil=True)

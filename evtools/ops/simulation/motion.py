@@ -10,12 +10,12 @@ from evtools.core.columns import Array
 from evtools.core.limits import Size
 from evtools.ops.opencv import cv2
 from evtools.ops.simulation.crossings import NO_MOTION, Paths
-from evtools.ops.simulation.levels import Response
 
 MAX_AUTO_STEPS = 16
 _MAX_CELLS_PER_SIDE = 256
 # DIS needs room for its patches at two scales.
 _MIN_FLOW_SIDE = 32
+_MIN_SIDE = 16
 # Up to this motion in pixels, a straight line between two levels is as good.
 _STEP_PX = 1.5
 _WINDOW = 5, 5
@@ -25,24 +25,20 @@ _per_thread = threading.local()
 
 
 def cell_bits(size: Size) -> int:
-    return max(math.ceil(math.log2(max(size) / _MAX_CELLS_PER_SIDE)), 0)
+    least = int(min(size) >= 2 * _MIN_FLOW_SIDE)
+    return max(math.ceil(math.log2(max(size) / _MAX_CELLS_PER_SIDE)), least)
 
 
 def cell_means(pixels: Array) -> Array:
     """A picture at the scale at which motion is measured. Partial cells are left out."""
     height, width, n_channels = pixels.shape
     side = 2 ** cell_bits((width, height))
-    rows, columns = max(height // side, 1), max(width // side, 1)
-    whole = pixels[: rows * side, : columns * side]
-    if pixels.dtype not in (np.uint8, np.uint16):
-        whole = whole.astype(np.float32)
-    # Halving is OpenCV's fast case, but it rounds 8 and 16 bits differently.
-    sums = cv2.boxFilter(whole, cv2.CV_32F, (side, side), anchor=(0, 0), normalize=False)
-    return sums[::side, ::side].reshape(rows, columns, n_channels) / np.float32(side * side)
-
-
-def sketch(cells: Array, weights: Array, response: Response) -> Array:
-    return response.levels(cells, weights).astype(np.float32)
+    tall, wide = min(side, height), min(side, width)
+    rows, columns = height // tall, width // wide
+    # Not rounded, so that a picture has one sketch in 8 and in 16 bits.
+    strips = pixels[: rows * tall].reshape(rows, tall, width, n_channels).sum(1, np.float32)
+    sums = sum(strips[:, x : columns * wide : wide] for x in range(wide))
+    return np.divide(sums, tall * wide, dtype=np.float64)
 
 
 def optical_flow(before: Array, after: Array) -> Array:
@@ -74,15 +70,16 @@ def pulled_back(after: Array, flow: Array) -> Array:
 def find_paths(before: Array, after: Array, bits: int, n_steps: int | None) -> Paths:
     """Of two sketches. Moving cells get `n_steps`, or else as many as their speed needs."""
     change = after - before
-    if np.ptp(change) < _FAINT:
+    if np.ptp(change) < _FAINT or min(change.shape) < _MIN_SIDE:
         return NO_MOTION
     flow = optical_flow(before, after)
     moved = pulled_back(after, flow)
     still_error, flow_error = _spread(change), _spread(moved - before)
     # A change of light alters levels and leaves the pattern where it was.
     is_sure = (still_error > _FAINT**2) & (flow_error < still_error / 4)
-    is_sure &= _unlikeness(before, moved) < _unlikeness(before, after) / 4 - 0.01
-    if not is_sure.any():
+    is_sure &= _disagreement(before, moved) < _disagreement(before, after) / 2 - 0.02
+    # Lone cells match by chance.
+    if not (cv2.blur(is_sure.astype(np.float32), _WINDOW) > 0.75).any():
         return NO_MOTION
     flow[flow_error > still_error] = 0
     flow *= 2**bits
@@ -105,11 +102,14 @@ def _spread(values: Array) -> Array:
     return _mean(values * values) - _mean(values) ** 2
 
 
-def _unlikeness(first: Array, second: Array) -> Array:
-    """Around each cell, 0 for one pattern at any brightness and contrast, and 1 for unrelated."""
-    shared = _mean(first * second) - _mean(first) * _mean(second)
-    spreads = _spread(first).clip(0) * _spread(second).clip(0)
-    return 1 - (shared + _FAINT**2) / (np.sqrt(spreads) + _FAINT**2)
+def _disagreement(first: Array, second: Array) -> Array:
+    """Around each cell, 0 if edges lie alike at any contrast, and 1 if they are unrelated."""
+    (ax, ay), (bx, by) = (
+        [cv2.Sobel(each, -1, order, 1 - order, ksize=1) for order in (1, 0)]
+        for each in (first, second)
+    )
+    most = _mean(cv2.magnitude(ax, ay) * cv2.magnitude(bx, by))
+    return 1 - np.abs(_mean(ax * bx + ay * by)) / (most + _FAINT**2)
 
 
 @njit(cache=True, nogil=True)

@@ -15,7 +15,7 @@ from evtools.core.units import format_seconds
 from evtools.ops.noise import REFRACTORY_FROM_KEPT, NoiseFilter
 from evtools.ops.selecting import taken
 from evtools.ops.simulation.crossings import NO_MOTION, Paths, Pixels, Span, cross
-from evtools.ops.simulation.readout import MAX_SPAN_US, keys_of, read_out
+from evtools.ops.simulation.readout import MAX_SPAN_US, keys_of, read_out, repeats_a_pixel
 from evtools.ops.simulation.sensor import Sensor
 
 MAX_EVENTS_BETWEEN_FRAMES = 2**32
@@ -25,6 +25,8 @@ _SPAN_EVENTS = 2**22
 _LEAST_SHARE = 0.25
 _PIXELS_PER_THREAD = 2**16
 _SAMPLED_PIXELS = 2**12
+# A codec's flicker on a frozen picture stays below this many crossings a pixel and frame.
+_FLICKER_RATE = 3e-5
 
 
 class PixelArray:
@@ -37,26 +39,36 @@ class PixelArray:
         self._levels = levels
         self._t_us = self._first_us = t_us
         height, width = levels.shape
-        on, off = (self._mismatched(each / sensor.gamma) for each in sensor.thresholds)
-        self._pixels = Pixels(levels.copy(), np.zeros(levels.shape), on, off)
+        lag = np.zeros(levels.shape, np.float32)
+        self._pixels = Pixels(levels.copy(), lag, self._mismatch(), self._mismatch())
         self._leak_order = random.permutation(levels.size if sensor.leak_hz else 0)
         self._refractory = NoiseFilter(REFRACTORY_FROM_KEPT, (width, height), sensor.refractory_us)
+        self._n_steps = 0
+        self._has_strong_change = False
         self.n_crossings = 0
+
+    @property
+    def is_still(self) -> bool:
+        """Whether the scene has made no events, or only a few lone ones."""
+        is_rare = self.n_crossings <= _FLICKER_RATE * self._levels.size * self._n_steps
+        return is_rare and not self._has_strong_change
 
     def advance(self, levels: Array, t_us: int, paths: Paths | None) -> Iterator[Events]:
         """The events up to the next frame. With no `paths`, pixels take it as their new start."""
         if paths is None:
             self._levels = levels
             self._pixels.reference[:], self._pixels.lag[:] = levels, 0
+        on, off = (each / self._sensor.gamma for each in self._sensor.thresholds)
         whole_us = t_us - self._t_us
         n_spans = min(self._count_spans(levels, whole_us), whole_us)
         ends_us = (whole_us * number // n_spans for number in range(n_spans + 1))
         for start_us, end_us in pairwise(ends_us):
             duration_us = end_us - start_us
             shares = start_us / whole_us, end_us / whole_us
-            span = Span(*shares, duration_us, self._sensor.time_constant_us)
+            span = Span(*shares, duration_us, self._sensor.time_constant_us, on, off)
             keys = self._crossings(levels, paths or NO_MOTION, span)
             self.n_crossings += sum(map(len, keys))
+            self._has_strong_change = self._has_strong_change or any(map(repeats_a_pixel, keys))
             keys += self._noise(self._t_us + start_us, duration_us)
             events = read_out(np.concatenate(keys), self._t_us + start_us, duration_us)
             if self._sensor.refractory_us:
@@ -64,12 +76,13 @@ class PixelArray:
             if len(events):
                 yield events
         self._levels, self._t_us = levels, t_us
+        self._n_steps += 1
 
-    def _mismatched(self, threshold: float) -> Array:
+    def _mismatch(self) -> Array:
         if not self._sensor.mismatch:
-            return np.full(self._levels.shape, threshold)
-        shares = self._random.normal(1, self._sensor.mismatch, self._levels.shape)
-        return threshold * shares.clip(_LEAST_SHARE, 1 / _LEAST_SHARE)
+            return np.ones(self._levels.shape, np.float32)
+        spread = self._random.standard_normal(self._levels.shape, np.float32)
+        return (1 + self._sensor.mismatch * spread).clip(_LEAST_SHARE, 1 / _LEAST_SHARE)
 
     def _count_spans(self, levels: Array, whole_us: int) -> int:
         sensor = self._sensor
@@ -90,9 +103,8 @@ class PixelArray:
     def _crossings(self, levels: Array, paths: Paths, span: Span) -> list[Array]:
         """Keys in the order of their pixels, however those are shared out."""
         n_parts = min(self._threads, max(levels.size // _PIXELS_PER_THREAD, 1))
-        parts = pairwise(levels.size * number // n_parts for number in range(n_parts + 1))
-        work = partial(_cross_all, (self._levels, levels, paths, self._pixels, span))
-        return [keys for blocks in ordered_map(work, parts, n_parts) for keys in blocks]
+        work = partial(cross, self._levels, levels, paths, self._pixels, span)
+        return list(ordered_map(work, np.array_split(np.arange(len(levels)), n_parts), n_parts))
 
     def _noise(self, start_us: int, duration_us: int) -> list[Array]:
         sensor, random, n_pixels = self._sensor, self._random, self._levels.size
@@ -111,16 +123,3 @@ class PixelArray:
             )
             keys.append(keys_of(t_us, drawn >> 1, drawn & 1, width))
         return keys
-
-
-def _cross_all(
-    scene: tuple[Array, Array, Paths, Pixels, Span], part: tuple[int, int]
-) -> list[Array]:
-    first, stop = part
-    blocks, room = [], stop - first
-    while first < stop:
-        keys = np.empty(room, np.int64)
-        first, n_keys = cross(*scene, first, stop, keys)
-        blocks.append(keys[:n_keys])
-        room *= 2
-    return blocks

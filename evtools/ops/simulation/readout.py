@@ -18,6 +18,11 @@ def keys_of(t_us: Array, pixel: Array, is_on: Array | bool, width: int) -> Array
     return (t_us << _TIME_SHIFT) | (y << _Y_SHIFT) | (x << _X_SHIFT) | is_on
 
 
+def repeats_a_pixel(keys: Array) -> bool:
+    """Of keys that come pixel by pixel."""
+    return not np.diff(keys % 2**_TIME_SHIFT).all()
+
+
 def read_out(keys: Array, start_us: int, duration_us: int) -> Events:
     """Keys of one time keep their order. `keys` is used up."""
     n_bits = max(duration_us.bit_length(), 1)

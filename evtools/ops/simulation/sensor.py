@@ -8,7 +8,11 @@ from typing import Any, Self
 from evtools.core.errors import SettingsError
 
 MIN_THRESHOLD = 0.001
-_IMPERFECTIONS = "mismatch", "refractory_us", "leak_hz", "shot_noise_hz", "bandwidth_hz"
+_IDEAL = {
+    **dict.fromkeys(["mismatch", "refractory_us", "leak_hz", "shot_noise_hz", "bandwidth_hz"], 0),
+    # Below this, one step of 8-bit data is more than a usual threshold.
+    "dark": 5,
+}
 # Each field's option, and its least and greatest value.
 _RANGES = {
     "threshold": ("--threshold", MIN_THRESHOLD, 100),
@@ -20,13 +24,13 @@ _RANGES = {
     "shot_noise_hz": ("--shot-noise", 0, 10_000),
     "bandwidth_hz": ("--bandwidth", 0, 10**9),
     "gamma": ("--gamma", 0.1, 10),
-    "dark": ("--dark", 1e-30, 1e30),
+    "dark": ("--dark", 0.001, 255),
 }
 
 
 @dataclass(frozen=True)
 class Sensor:
-    """A pixel model; see docs/simulate.md. An imperfection of 0 is switched off.
+    """A pixel model; see docs/simulate.md. A rate or a bandwidth of 0 is switched off.
 
     threshold: the change of log brightness that makes an event, unless `threshold_on` or
         `threshold_off` gives one polarity its own.
@@ -34,8 +38,8 @@ class Sensor:
     refractory_us: how long a pixel is silent after an event.
     leak_hz, shot_noise_hz: events a second at each pixel that do not come from the scene.
     bandwidth_hz: the corner of the pixel's first-order low-pass filter.
+    dark: the value, in steps of 8-bit data, below which dark current makes the response linear.
     gamma: brightness is the stored value to this power.
-    dark: the stored value below which the response is linear; from the frames unless given.
     """
 
     threshold: float = 0.2
@@ -46,8 +50,8 @@ class Sensor:
     leak_hz: float = 0.05
     shot_noise_hz: float = 0.05
     bandwidth_hz: float = 300.0
+    dark: float = 20.0
     gamma: float = 1.0
-    dark: float | None = None
 
     def __post_init__(self) -> None:
         for name, (option, least, most) in _RANGES.items():
@@ -59,7 +63,7 @@ class Sensor:
     @classmethod
     def ideal(cls, **settings: Any) -> Self:
         """A sensor with no imperfections but those that `settings` name."""
-        return cls(**dict.fromkeys(_IMPERFECTIONS, 0) | settings)
+        return cls(**_IDEAL | settings)
 
     @property
     def thresholds(self) -> tuple[float, float]:

@@ -18,10 +18,10 @@ MAX_STILL_FRAMES = 1_000
 # Where N-MNIST's digits go, in amplitudes: down to the right, up to the right, and back.
 _TRIANGLE = np.array([(-0.5, -0.5), (0, 0.5), (0.5, -0.5), (-0.5, -0.5)])
 _N_LEGS = 3
-_AMPLITUDE_SHARE = 0.015
+_AMPLITUDE_SHARE = 0.025
 # With a multiple of this, the middle of each saccade is on whole pixels, and its frame is sharp.
 _AMPLITUDE_UNIT_PX = 4
-_STEPS_PER_PX = 2
+_STEPS_PER_PX = 1.6
 _STEPS_PER_LEG = 16, 128
 
 

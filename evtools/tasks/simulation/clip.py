@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import chain, islice
 from os import fsencode
 from pathlib import Path
@@ -22,16 +22,13 @@ from evtools.core.samples import Boxes, Frame, Imu, Triggers
 from evtools.core.track import Track
 from evtools.formats.labels.label_set import LabelSet
 from evtools.formats.packed.writer import write
-from evtools.ops.simulation.levels import dark_value, gray_weights, mixed, usable
+from evtools.ops.simulation.levels import gray_weights, mixed, usable, value_step
 from evtools.ops.simulation.sensor import Sensor
 from evtools.ops.simulation.simulator import Simulator, Upsample
 from evtools.ops.simulation.stills import Motion, MovingPicture
 from evtools.tasks.batch import stem_of
 from evtools.tasks.opening import holds_nothing
 from evtools.tasks.simulation.bands import plan_tracks
-
-# A codec's flicker on a frozen picture stays below this many crossings a pixel and frame.
-_STILL_RATE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -174,7 +171,7 @@ class ClipJob:
         sensor, tracks = self._settings.sensor, self._tracks
         pixels = usable(self._pixels)
         # The views lie between the stored values, and no longer tell their depth.
-        sensor = replace(sensor, dark=sensor.dark or dark_value(pixels))
+        step = value_step(pixels)
         if tracks.mix:
             pixels = mixed(pixels, gray_weights(pixels.shape[2], tracks.mix))[..., np.newaxis]
         simulator = Simulator(
@@ -182,6 +179,7 @@ class ClipJob:
             bands=tracks.channels if tracks.bands else "gray",
             upsample="off",
             detect_cuts=False,
+            value_step=step,
             seed=self._seed,
             threads=self._recording.threads,
         )
@@ -194,23 +192,23 @@ class ClipJob:
         self, simulator: Simulator, frames: Iterator[Frame], span_us: tuple[int, int], keeps: bool
     ) -> Iterator[tuple[Band | None, Packet]]:
         bands: dict[int | None, Band] = {band.channel: band for band in self._tracks.bands}
-        n_frames = 0
         for channel, packet in self._named_errors(simulator.stream(frames)):
             if isinstance(packet, Events):
                 self._n_events += len(packet)
             else:
-                n_frames += 1
                 fraction = (packet.t - span_us[0]) / max(span_us[1] - span_us[0], 1)
                 self._progress(float(fraction), self._n_events)
             if keeps or isinstance(packet, Events):
                 yield bands.get(channel), packet
         self._cuts_us = simulator.cuts_us
-        n_pixels = self._size[0] * self._size[1]
-        self._is_still = simulator.n_scene_events <= _STILL_RATE * n_pixels * (n_frames - 1)
+        # A photograph has no flicker to allow for.
+        self._is_still = (
+            not simulator.n_scene_events if self._settings.motion else simulator.is_still
+        )
         on, off = simulator.sensor.thresholds
         self._describe(
             **asdict(simulator.sensor)
-            | {"threshold": None, "threshold_on": on, "threshold_off": off, "dark": simulator.dark},
+            | {"threshold": None, "threshold_on": on, "threshold_off": off},
             seed=self._settings.seed,
             scene_cuts_us=" ".join(map(str, self._cuts_us)) or None,
             n_scene_events=simulator.n_scene_events,
