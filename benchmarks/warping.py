@@ -34,7 +34,10 @@ def warping(data):
     # It begins with the video, so that --end cuts the same frames with and without a rig.
     evtools.convert(davis, zeroed := data.work / "zeroed.h5", zero_time=True, force=True)
     video = [zeroed, data.media / "vtest.avi"]
-    _pack("a DAVIS346 and 200 frames of 768x576 video", video, data.work, end="20s")
+    _pack("a DAVIS346 and 100 frames of 768x576 video", video, data.work, end="10s")
+    _pack("60 frames of 768x576 video, twice", video[1:] * 2, data.work, end="6s")
+    evtools.convert(data.sparse.source, fine := data.work / "fine.h5", zero_time=True, force=True)
+    _pack("a DAVIS346 whose 59 frames grow to 1280x720", [fine, zeroed], data.work)
     evtools.pack([packed, packed], data.work / "two.h5", align=evtools.Rig(np.eye(3)), force=True)
     _stack(data.work / "two.h5", data.work)
 

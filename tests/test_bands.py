@@ -14,6 +14,7 @@ from evtools.core.ordering import merge_bands
 from evtools.core.reader import Band
 from evtools.formats.hdf5.chunks import ChunkReader
 from tests import reference
+from tests.builders.aedat4 import events_packet, write_aedat4_packets
 from tests.builders.common import SIZE, random_events
 from tests.builders.packed import write_ms_evs, write_multispectral
 from tests.builders.prophesee import write_dat
@@ -128,6 +129,17 @@ def test_devices_that_cannot_be_stacked(run, raw):
     run("render", "twice.h5", "--bands", "0,1", "--segment", "join", "-o", "w.h5", status=2)
 
 
+def test_two_cameras_of_one_aedat4_stream(run):
+    left, right = random_events(1), random_events(2)
+    streams = {0: ("EVTS", "left"), 1: ("EVTS", "right")}
+    path = write_aedat4_packets(
+        Path("a.aedat4"), streams, enumerate(map(events_packet, [left, right]))
+    )
+    options = "--bands", "1,0", "--duration", "1s", "-o", "r.npy"
+    assert "no rig aligned" in run("render", "-", *options, input=path.read_bytes()).stderr
+    assert np.array_equal(np.load("r.npy")[0], [reference.marked(e, SIZE) for e in (right, left)])
+
+
 def test_devices_of_no_stated_size_share_their_extent(tmp_path):
     for device, size in enumerate([(9, 4), (5, 7)]):
         write_camera(tmp_path / "a.h5", random_events(size=size), None, device=device)
@@ -194,14 +206,16 @@ def test_naming_streams_tracks_and_channels(run, raw):
         bands = json.loads(run("info", "a.h5", "--json").stdout)["file_bands"]
         return [(band["name"], band["wavelength_nm"]) for band in bands]
 
-    assert named("x:850,y,z:500") == [*name_bands("x:850,y:400,z:500"), *[(None, None)] * 3]
+    assert named("x:850,A,z:500") == [*name_bands("x:850,A:400,z:500"), *[(None, None)] * 3]
     assert named("ir,r,g:530,blue") == name_bands("ir,a:400,b,r,g:530,blue")
-    assert named("u,v,w,x,y,z:10um") == name_bands("u,v:400,w,x,y,z:10um")
+    assert named("u,v,w,x,y,z:10um") == name_bands("u,v,w,x,y,z:10um")
     with h5py.File("a.h5") as file:
         assert file["device0/events"].attrs["name"] == "u"
         assert list(file["device2/images"].attrs["band_names"]) == ["x", "y", "z"]
     assert "Band 5    z, 10000 nm, device 2, frames only" in run("info", "a.h5").stdout
     assert "Band 2    z, 10000 nm, frames only" in run("info", "a.h5", "--device", 2).stdout
+    piped = run("convert", "a.h5", "--device", 2, "-o", "-").stdout_bytes
+    assert "Band 2    z, 10000 nm" in run("info", "-", input=piped).stdout
     assert "has no events" in run("render", "a.h5", "--bands", "z", "-o", "r.h5", status=1).stderr
     assert "3 for the frames' channels" in run(*command, "--band-names", "a,b", status=2).stderr
 

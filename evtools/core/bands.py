@@ -13,8 +13,8 @@ BandNames = str | Sequence[str | BandName]
 WAVELENGTH_RANGE_NM = (100, 1_000_000)
 _NANOMETRES_PER = {"": 1, "nm": 1, "um": 1_000}
 _EXAMPLE = "such as gray:550,ir:850"
-# Just below green, so that green is drawn green beside it.
-_GRAY_NM = 540
+# Below the usual greens, so that green is drawn green beside it.
+_GRAY_NM = 520
 _USUAL_NM = {
     365: "uv ultraviolet",
     410: "violet",

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from evtools.core.errors import InputError, SettingsError, note
 from evtools.core.picking import FileBand
 from evtools.core.recording import Recording
 from evtools.core.units import format_seconds
 
-_HOW_TO_ALIGN = "Run `evtools align REF OTHER -o rig.json`, and pack them with --align rig.json"
+_HOW_TO_ALIGN = "`evtools align REF OTHER -o rig.json`, and pack them with --align rig.json"
 
 
 def with_bands(recording: Recording, picked: Sequence[FileBand]) -> Recording:
@@ -51,19 +52,20 @@ def check_together(first: Recording, second: Recording, *, pixels: bool) -> None
     sizes = first.stated_size, second.stated_size
     if pixels and sizes[0] and sizes[1] and sizes[0] != sizes[1]:
         listing = " and ".join(f"{width}x{height}" for width, height in (first.size, second.size))
-        raise InputError(f"{pair} differ in size, {listing}. {_HOW_TO_ALIGN}")
+        raise InputError(f"{pair} differ in size, {listing}. Run {_HOW_TO_ALIGN}")
     is_aligned = first.grid == second.grid
     # A rig was checked on packing, and a short cut of its file may hold too few events to tell.
     if is_aligned and (first.camera.alignment or second.camera.alignment):
         return
-    early, late = sorted((first.rereadable(), second.rereadable()), key=Recording.first_time)
-    if early.reaches() and late.reaches() and not early.reaches(late.first_time()):
+    views = first.rereadable(), second.rereadable()
+    (_, early), (begins_us, late) = sorted(((v.first_time(), v) for v in views), key=itemgetter(0))
+    if not early.reaches(begins_us) and early.reaches() and late.reaches():
         raise InputError(
             f"{pair} are not on one clock: device {late.device} begins at "
-            f"{format_seconds(late.first_time())}, after the other has ended. {_HOW_TO_ALIGN}"
+            f"{format_seconds(begins_us)}, after the other has ended. Run {_HOW_TO_ALIGN}"
         )
     if not is_aligned:
         note(
             f"{pair} are taken to share a clock{' and a view' * pixels}, though no rig aligned "
-            f"them. If they do not: r{_HOW_TO_ALIGN[1:]}"
+            f"them. If they do not, run {_HOW_TO_ALIGN}"
         )

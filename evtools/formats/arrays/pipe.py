@@ -40,6 +40,7 @@ def write(file: BinaryIO, tracks: Sequence[Track]) -> None:
         "size": track.size(),
         "bands": list(map(asdict, track.bands)),
         "stream_band": track.stream_band and asdict(track.stream_band),
+        "frame_bands": list(map(asdict, track.frame_bands)),
         "metadata": dict(track.metadata),
         "kinds": [kind.__name__ for kind in track.kinds],
     }
@@ -176,6 +177,7 @@ class ArrowReader(Reader):
             tuple(Band(**band) for band in description["bands"]),
             {str(key): str(value) for key, value in dict(description["metadata"]).items()},
             Band(**stream_band) if stream_band else None,
+            tuple(Band(**band) for band in description.get("frame_bands", ())),
         )
 
     def _batches(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evtools.core.bands import BandName
+from evtools.core.bands import BandName, band_key
 from evtools.core.errors import SettingsError
 from evtools.core.events import Events
 from evtools.core.picking import FileBand, file_bands
@@ -38,8 +38,9 @@ def with_names(track: Track, bands: Sequence[FileBand]) -> Track:
 
 
 def _renamed(each: FileBand, name: str, wavelength_nm: float | None) -> FileBand:
-    band = Band(each.band.channel, name, wavelength_nm or each.band.wavelength_nm)
-    return each._replace(band=band)
+    old = each.band
+    kept_nm = old.wavelength_nm if band_key(old.name or name) == band_key(name) else None
+    return each._replace(band=Band(old.channel, name, wavelength_nm or kept_nm))
 
 
 def _as_packed(recording: Recording) -> Device:
