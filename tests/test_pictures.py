@@ -191,7 +191,7 @@ def test_names_that_are_times(tmp_path, spell, origin_us):
 )
 def test_no_rate_is_invented(tmp_path, name):
     write_folder(tmp_path / "a", FRAMES, [f"{name.format(n, n)}.png" for n in range(4)])
-    (tmp_path / "timestamps.txt").write_text("1\n2\n")
+    (tmp_path / "timestamps.txt").write_text("1.\n2\n")
     with pytest.raises(InputError, match=r"no times for its 4 frames.*--fps.*--timestamps"):
         read_frames(tmp_path / "a")
 
@@ -199,9 +199,11 @@ def test_no_rate_is_invented(tmp_path, name):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("1\n2\n3\n", "has 4 frames, but .* lists 3 times"),
-        ("1\n2\n2\n3\n", "must rise, but 1.png is at 0.000002s and 2.png"),
-        ("1\n3\n2\n4\n", "must rise"),
+        ("0\n33\n67\n100\n", "about 33 apart.*--time-unit"),
+        ("1 0.png\n2 1.png\n3 2.png\n4 3.png\n", "count frames"),
+        ("1.\n2\n3\n", "has 4 frames, but .* lists 3 times"),
+        ("t_us\n1\n2\n2\n3\n", "must rise, but 1.png is at 0.000002s and 2.png"),
+        ("1.\n3\n2\n4\n", "must rise"),
         ("1 0.png\n2 1.png\n3 2.png\n", "lacks 1 of them, such as 3.png"),
         ("1 0.png\n2 1.png\n3 2.png\n4 9.png\n", "lacks 1 of the files .* such as 9.png"),
         ("2011-09-26 13:02:25.96\n" * 4, "times.txt"),
@@ -214,7 +216,7 @@ def test_lists_that_do_not_fit(tmp_path, text, cause):
 
 
 def test_lists_that_disagree(tmp_path):
-    (write_folder(tmp_path, FRAMES) / "times.txt").write_text("1\n2\n3\n4\n")
+    (write_folder(tmp_path, FRAMES) / "times.txt").write_text("1.\n2\n3\n4\n")
     np.save(tmp_path / "timestamps.npy", TIMES)
     with pytest.raises(InputError, match="list different times"):
         read_frames(tmp_path)

@@ -17,6 +17,7 @@ KINDS = {
     "h264.avi": {"bf": "3", "g": "10"},
     "h264.ts": {"bf": "3", "g": "10"},
     "h264.m2ts": {"bf": "3", "g": "10"},
+    "interlaced.ts": {"flags": "+ildct+ilme", "crf": "15"},
     "h264.flv": {"bf": "0", "g": "10"},
     "hevc.mov": {"codec": "libx265", "crf": "10"},
     "vp8.webm": {"codec": "libvpx", "auto-alt-ref": "1"},
@@ -134,7 +135,7 @@ def test_given_times_replace_the_containers(tmp_path, run):
     np.savetxt(listing := tmp_path / "t.txt", np.arange(N) ** 2 / 1000)
     assert read_frames(path, timestamps=listing)[0] == [1000 * n**2 for n in range(N)]
     assert json.loads(run("info", path, "--json", "--fps", "30000/1001").stdout)["n_frames"] == N
-    listing.write_text("1\n2\n")
+    listing.write_text("1.\n2\n")
     with pytest.raises(InputError, match=r"has 30 frames, but .* lists 2 times"):
         read_frames(path, timestamps=listing)
     for wrong in {"fps": 0}, {"fps": float("nan")}, {"fps": 1, "timestamps": listing}:

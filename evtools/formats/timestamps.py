@@ -18,15 +18,15 @@ MAX_FILE_BYTES = 2**28
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
 
 
-def read_timestamps(path: Path, unit: str | None = None) -> Array:
-    """Microseconds. With no unit given or in a header, decimals are seconds and integers us."""
+def read_timestamps(path: Path, unit: str | None = None, whole_unit: str = "us") -> Array:
+    """Microseconds. With no unit given or in a header, `exact_microseconds` chooses one."""
     if unit is not None and unit not in NANOSECONDS_PER:
         raise SettingsError(f"--time-unit must be s, ms, us or ns, not {unit!r}")
     _check_length(path)
     values, header_unit = (_from_npy if path.suffix.lower() == ".npy" else _from_text)(path)
     if not values:
         raise InputError("holds no timestamps. Write one number on each row")
-    return np.array(exact_microseconds(values, unit or header_unit), np.int64)
+    return np.array(exact_microseconds(values, unit or header_unit, whole_unit), np.int64)
 
 
 def exact_microseconds(values: list[str], unit: str | None, whole_unit: str = "us") -> list[int]:

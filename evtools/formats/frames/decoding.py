@@ -12,7 +12,7 @@ from av.video.reformatter import VideoReformatter
 from evtools.core.columns import Array
 from evtools.core.source import Source
 from evtools.formats.frames.containers import ERRORS, video_stream
-from evtools.formats.frames.pixels import NO_TURN, Turn, check_picture, is_grey, upright
+from evtools.formats.frames.pixels import NO_TURN, Turn, check_picture, from_palette, upright
 
 # No codec shows a frame later than this many frames after it was decoded.
 MAX_REORDERING = 16
@@ -125,8 +125,7 @@ class Converter:
         is_deep = stored.components[0].bits > 8
         if stored.has_palette:
             indices, palette = frame.to_ndarray()
-            colours = palette[:, 1:]
-            return upright(colours[:, : 1 if is_grey(colours) else 3][indices], self._turn)
+            return upright(from_palette(indices, palette[:, 1:]), self._turn)
         if stored.name.startswith(("gray", "ya", "mono")):
             name = "grayf32le" if "f" in stored.name else "gray16le" if is_deep else "gray"
         else:

@@ -22,7 +22,7 @@ MAX_PICTURE_BYTES = 2**31
 _ORIENTATION_TAG = 0x0112
 _PNG_DEPTH_AT = 24
 _PNM_HEADER = re.compile(rb"P([2356])" + rb"\s+(?:#[^\n]*\n\s*)*(\d{1,9})" * 3 + rb"\s")
-# What Pillow and libpng raise for damaged data.
+# What the decoders raise for damaged data.
 _ERRORS = (OSError, ValueError, SyntaxError, RuntimeError, LookupError, TypeError, EOFError)
 
 
@@ -85,11 +85,12 @@ def _plain(kind: str, data: bytes) -> Array:
     check_picture((image.height, image.width, len(image.getbands())))
     if getattr(image, "n_frames", 1) > 1:
         raise InputError("is an animation. Convert it to a video or a folder of frames")
-    if kind == "Png" and data[_PNG_DEPTH_AT] == 16:
-        # Pillow keeps only the high bytes of colour.
-        from imagecodecs import png_decode
+    if kind == "Png" and (data[_PNG_DEPTH_AT] == 16 or image.mode in ("RGB", "RGBA")):
+        # Pillow is slower, and keeps only the high bytes of 16-bit colour.
+        from imagecodecs import png_decode, spng_decode
 
-        pixels = np.atleast_3d(png_decode(data))
+        # libpng complains of harmless colour profiles, and libspng lacks some 16-bit forms.
+        pixels = np.atleast_3d(png_decode(data) if data[_PNG_DEPTH_AT] == 16 else spng_decode(data))
         pixels = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
     else:
         mode = "L" if _is_grey(image) else "RGB"

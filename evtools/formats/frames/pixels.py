@@ -34,6 +34,10 @@ def is_grey(palette: Array) -> bool:
     return bool((palette == palette[:, :1]).all())
 
 
+def from_palette(indices: Array, palette: Array) -> Array:
+    return palette[:, : 1 if is_grey(palette) else 3].take(indices, axis=0)
+
+
 def check_picture(shape: tuple[int, ...]) -> None:
     height, width, n_channels = shape
     if min(shape) < 1:

@@ -9,15 +9,16 @@ from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
+from tifffile import TiffFile
 
 from evtools.core.columns import Array
 from evtools.core.errors import EvtoolsError, InputError
 from evtools.core.limits import check_cells
 from evtools.core.reader import Hints
 from evtools.formats.frames.axes import ambiguous, given_axes, guessed_axes, is_timed
-from evtools.formats.frames.pixels import NO_TURN, ORIENTATIONS, is_grey, upright
+from evtools.formats.frames.pixels import NO_TURN, ORIENTATIONS, upright
 from evtools.formats.frames.stack import Stack, StackReader, fill_from
+from evtools.formats.frames.tiff_colour import as_shown
 from evtools.formats.frames.tiff_metadata import declared_shape, stated_bands, stated_times
 
 # Of tifffile's letters: channels, samples and wavelengths.
@@ -142,42 +143,26 @@ class TiffStack(Stack):
         pixels = pixels[..., :-1] if self._has_alpha else pixels
         with _parsing():
             turn = ORIENTATIONS.get(self._key.tags.valueof("Orientation"), NO_TURN)
-            return upright(self._in_colour(pixels), turn)
+            return upright(as_shown(pixels, self._key), turn)
 
     @cached_property
     def _has_alpha(self) -> bool:
         if self._key.extrasamples not in _ALPHAS or self.length("C") != self._key.samplesperpixel:
             return False
-        if not (self._tiff.is_shaped or self._tiff.is_geotiff or self._tiff.is_ome):
+        if not (self._key.is_shaped or self._tiff.is_geotiff or self._tiff.is_ome):
             return True
         # Array libraries mark any fourth band as alpha, so only an opaque one is taken as such.
         opaque = 1 if self.dtype.kind == "f" else 2**self._key.bitspersample - 1
         return bool((next(self._as_stored(range(1)))[1][..., -1] == opaque).all())
 
-    def _in_colour(self, pixels: Array) -> Array:
-        kind, white = self._key.photometric, 2**self._key.bitspersample - 1
-        # ImageJ's palettes are for display, and its values are the measurements.
-        if (
-            kind in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.CFA)
-            or self._tiff.is_imagej
-        ):
-            return pixels
-        if kind == PHOTOMETRIC.MINISWHITE:
-            return pixels if pixels.dtype.kind in "if" else pixels ^ pixels.dtype.type(white)
-        if kind == PHOTOMETRIC.PALETTE and pixels.shape[2] == 1:
-            colours = self._key.colormap.T
-            colours = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-            return colours[:, : 1 if is_grey(colours) else 3].take(pixels[..., 0], axis=0)
-        if kind == PHOTOMETRIC.SEPARATED and pixels.shape[2] == 4:
-            light = white - pixels.astype(np.float32)
-            return np.rint(light[..., :3] * light[..., 3:] / white).astype(pixels.dtype)
-        if kind == PHOTOMETRIC.YCBCR and self._key.compression == COMPRESSION.JPEG:
-            return pixels
-        raise InputError(f"has {getattr(kind, 'name', kind)} colour. Save it as RGB or grey")
-
 
 def _full_size_series(tiff: TiffFile) -> list[Any]:
     """A loop that saves a frame at a time makes a series of each. Thumbnails are passed over."""
+    if tiff.is_shaped and len(tiff.pages) > 1:
+        # Such series take a time that grows with the square of their number, and pages do not.
+        declared = declared_shape(tiff, tiff.pages.first)
+        if declared and declared[0] == tiff.pages.first.shape:
+            tiff.is_shaped = False  # type: ignore[attr-defined]
     series = [each for each in tiff.series if not each.keyframe.is_reduced] or tiff.series
     if not series:
         raise InputError("is cut short before its first page. Copy it again")

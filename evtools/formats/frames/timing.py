@@ -16,6 +16,8 @@ from evtools.formats.timestamps import exact_microseconds, read_timestamps
 MAX_FRAMES = 2**25
 # Unix times from 2001 to 2033 open with 1. Ten digits could as well be a serial number.
 _UNIX_UNITS = {13: "ms", 16: "us", 19: "ns"}
+# Whole numbers are microseconds, but few cameras take 10,000 frames a second.
+_MIN_UNSTATED_STEP_US = 100
 _UNIT_OF_LIST = re.compile(r"(?:time|stamp|t)s?[_-]([mun]?s)$")
 _TIMED_NAME = re.compile(r"(.*[_\- ]|\D*?)(\d{1,19}(?:\.\d{1,19})?)[_\- ]?([mun]?s\b)?(\D*)")
 
@@ -40,8 +42,15 @@ def given_times(hints: Hints, n_frames: int) -> Array | None:
 
 def listed_times(path: Path, unit: str | None, n_frames: int) -> Array:
     named = _UNIT_OF_LIST.search(path.stem.lower())
+    unit = named[1] if named else unit
     with reading(path):
-        times = read_timestamps(path, named[1] if named else unit)
+        times = read_timestamps(path, unit)
+        step = np.median(np.diff(times)) if len(times) > 1 else 0
+        if 0 < step < _MIN_UNSTATED_STEP_US and (times != read_timestamps(path, unit, "ns")).any():
+            raise InputError(
+                f"has whole numbers about {step:g} apart, which may be milliseconds or count "
+                "frames. Give their unit with --time-unit, or a rate with --fps"
+            )
     if len(times) != n_frames:
         raise InputError(
             f"has {n_frames:,} frames, but {path} lists {len(times):,} times. List one time for "

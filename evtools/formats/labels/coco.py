@@ -3,8 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from evtools.formats.labels.images import (
     NO_LANDMARKS,
     Box,
     LabelledImage,
+    as_name,
     text_of,
     whole_number,
 )
@@ -33,7 +33,7 @@ def read(path: Path) -> list[LabelledImage]:
     images: dict[str, LabelledImage] = {}
 
     def add_category(entry: Entry) -> None:
-        number, name = whole_number(entry["id"]), _text(entry["name"])
+        number, name = whole_number(entry["id"]), as_name(entry["name"])
         if names.setdefault(number, name) != name:
             raise ValueError(f"id {number} is also that of {names[number]}")
 
@@ -76,31 +76,21 @@ def _load(path: Path) -> Entry:
 
 
 def _each(data: Entry, section: str, add: Callable[[Entry], None]) -> None:
-    place = 0
-    with _explaining(lambda: f"entry {place + 1:,} of its {section}"):
-        for place, entry in enumerate(data.get(section) or ()):  # noqa: B007 (for the message)
-            add(entry)
-
-
-@contextmanager
-def _explaining(where: Callable[[], str]) -> Iterator[None]:
+    n_added = 0
     try:
-        yield
-    except KeyError as error:
-        raise InputError(f"{where()} has no {error}. Add it, or remove the entry") from error
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{where()} is not valid: {error}. Correct or remove it") from error
+        for entry in data.get(section) or ():
+            add(entry)
+            n_added += 1
+    except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
+        fault = f"has no {error}" if isinstance(error, KeyError) else f"is not valid: {error}"
+        raise InputError(
+            f"entry {n_added + 1:,} of its {section} {fault}. Correct or remove it"
+        ) from error
 
 
 def _key(identifier: object) -> str:
     """One key for 7, 7.0 and "7"."""
     return str(identifier).removesuffix(".0" * isinstance(identifier, float))
-
-
-def _text(value: object) -> str:
-    if "\0" in (text := str(value).encode().decode()):
-        raise ValueError(f"{text!r} holds a null character")
-    return text
 
 
 def _in_pixels(boxes: list[Box], size: Size) -> list[Box]:
@@ -133,7 +123,7 @@ def _box(entry: Entry, names: dict[int, str]) -> Box:
         DEFAULT_SCORE if entry.get("score") is None else float(entry["score"]),
         class_id,
         names.get(class_id),
-        _text(entry.get("source") or DEFAULT_SOURCE),
+        as_name(entry.get("source") or DEFAULT_SOURCE),
         bool(whole_number(entry.get("iscrowd") or 0)),
     ).checked()
 

@@ -77,6 +77,13 @@ def whole_number(value: object) -> int:
     return int(number)
 
 
+def as_name(value: object) -> str:
+    """With plain spaces, and fit to be stored as UTF-8."""
+    if value is None or "\0" in (text := str(value).encode().decode()):
+        raise ValueError(f"{value!r} cannot be a name")
+    return " ".join(text.split())
+
+
 def text_of(path: Path) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise LimitError(f"is larger than the limit of {MAX_FILE_BYTES:,} bytes for labels")

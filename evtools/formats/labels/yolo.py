@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from evtools.formats.labels.images import (
     NO_LANDMARKS,
     Box,
     LabelledImage,
+    as_name,
     text_of,
     whole_number,
 )
@@ -57,9 +59,9 @@ def _data_set_near(folder: Path) -> _DataSet:
     folder = Path(os.path.normpath(folder.absolute()))
     n_above = 2 if "labels" in (folder.name.lower(), folder.parent.name.lower()) else 1
     for place in [folder, *list(folder.parents)[:n_above], folder / "labels"]:
-        files = (
-            files_in(place, {*YAML_SUFFIXES, ".txt", ".names", ".labels"}) if place.is_dir() else []
-        )
+        if not (place.is_dir() and os.access(place, os.R_OK)):
+            continue
+        files = files_in(place, {*YAML_SUFFIXES, ".txt", ".names", ".labels"})
         yamls = [file for file in files if file.suffix.lower() in YAML_SUFFIXES]
         usual = [file for file in yamls if file.stem.lower() in _USUAL_YAMLS]
         lists = [f for f in files if f.name.lower() in _NAME_LISTS or f.suffix == ".names"]
@@ -75,8 +77,8 @@ def _data_set_near(folder: Path) -> _DataSet:
 
 def _from_list(file: Path) -> _DataSet:
     with reading(file):
-        lines = text_of(file).strip().splitlines()
-    return _DataSet(file, {n: line.strip() for n, line in enumerate(lines)} or None)
+        lines = text_of(file).strip().replace("\0", "").splitlines()
+    return _DataSet(file, dict(enumerate(map(as_name, lines))) or None)
 
 
 def _from_yaml(file: Path) -> _DataSet | None:
@@ -86,12 +88,12 @@ def _from_yaml(file: Path) -> _DataSet | None:
         text = text_of(file)
         try:
             # Every value stays text, so that a class may be named `no` or `007`.
-            data: Any = YAML(typ="base").load(text) if "names" in text else None
+            data: Any = YAML(typ="base").load(text) if re.search(r"\bnames\W*:", text) else None
             if not isinstance(data, dict) or not isinstance(data.get("names"), list | dict):
                 return None
             listed = data["names"]
             pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
-            names = {whole_number(number): name.strip() for number, name in pairs}
+            names = {whole_number(number): as_name(name) for number, name in pairs}
             shape = tuple(map(whole_number, data.get("kpt_shape") or ()))
             if shape and shape[1:] not in ((2,), (3,)):
                 raise ValueError("kpt_shape is not a count and 2 or 3")
