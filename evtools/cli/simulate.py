@@ -83,7 +83,7 @@ def simulate(
     \b
     Examples:
       evtools simulate clip.mp4 -o seq.h5
-      evtools simulate cube.tif -o seq.h5 --fps 60 --bands each --band-names blue:450,ir:850
+      evtools simulate cube.tif -o seq.h5 --fps 60 --bands each
       evtools simulate photos/ -o out/ --motion saccade --labels coco.json
     """
     from dataclasses import fields

@@ -16,10 +16,10 @@ _X_SHIFT, _Y_SHIFT, _TIME_SHIFT = 1, 15, 29
 # A level that returns to where it was has reached its threshold, whatever rounding says.
 _REACH = 1e-9
 # After this many time constants, nothing is left of the filter's past.
-_SETTLED = 16.0
+_SETTLED = 14.0
 # Processors are slow at numbers near zero.
 _NO_LAG = 1e-15
-_PRECISION_US = 0.05
+_PRECISION_US = 0.02
 _MAX_ITERATIONS = 40
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
@@ -127,7 +127,7 @@ def _may_fire(
     previous: float, level: float, lag: float, base: float, on: float, off: float
 ) -> bool:
     """The filtered level stays between where it was and where the true one goes."""
-    high, low = max(previous + max(lag, 0), level), min(previous + min(lag, 0), level)
+    high, low = max(previous + max(lag, 0.0), level), min(previous + min(lag, 0.0), level)
     return (high >= base + on - _REACH) | (low <= base - off + _REACH)
 
 
@@ -176,16 +176,17 @@ def _fire(
                 continue
             line = previous - slope * tau, slope, transient, tau
             start_us, end_us, reached = 0.0, step_us, level + lag
-            if old_lag * lag < 0 and _may_fire(previous, previous, old_lag, base, on, off):
+            if _may_fire(previous, previous, old_lag, base, on, off) and old_lag * lag < 0:
                 # It still follows the last change, and then turns where it meets the true level.
                 end_us = min(tau * math.log(transient / (slope * tau)), step_us)
                 reached = previous + slope * end_us
             while True:
-                while reached >= base + on - _REACH or reached <= base - off + _REACH:
+                is_on = reached > base
+                threshold = on * is_on - off * (1 - is_on)
+                while abs(reached - base) >= abs(threshold) - _REACH:
                     if n_keys == len(keys):
                         return n_done, n_held
-                    is_on = reached > base
-                    base += on if is_on else -off
+                    base += threshold
                     t_us = (step - 1) * step_us + _when(line, base, is_on, start_us, end_us)
                     keys[n_keys] = (int(t_us + 0.5) << _TIME_SHIFT) | place | is_on
                     n_keys += 1
@@ -211,14 +212,15 @@ def _when(
     if tau == 0 or _SETTLED * tau < t <= end:
         return min(max(t, start), end)
     # Newton's method cannot overshoot from the side to which the curve bends.
-    if not (start < t < end and (slope > 0) == rises):
+    if not (start < t) & (t < end) & ((slope > 0) == rises):
         t = end if (transient > 0) == rises else start
     for _ in range(_MAX_ITERATIONS):
         rest = transient * math.exp(-t / tau)
         later = t - (offset + slope * t + rest - target) / (slope - rest / tau)
         if not start <= later <= end:
             return start if later < start else end
-        if abs(later - t) < _PRECISION_US:
+        # What error is left goes with the square of the step.
+        if (later - t) ** 2 < _PRECISION_US * tau:
             return later
         t = later
     return t

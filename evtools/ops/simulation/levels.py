@@ -1,7 +1,6 @@
 """From stored pixel values to the log brightness that a pixel responds to."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -65,39 +64,36 @@ class Response:
     """`ln(value / dark)`, and below `dark` the tangent to that, down to -1 at black."""
 
     def __init__(self, dark: float) -> None:
-        self.dark = dark
+        self._dark = dark
+        self._tables: dict[int, Array] = {}
 
     def levels(self, pixels: Array, weights: Array) -> Array:
         """Of a (height, width, channels) picture's weighted channels, as (height, width)."""
-        channels = np.flatnonzero(weights)
-        shares = weights[channels] * _WEIGHT_UNIT
-        if pixels.dtype != np.uint8 or len(channels) > 3 or (shares % 1).any():
+        channels = weights.nonzero()[0]
+        if pixels.dtype != np.uint8 or len(channels) > 3:
             return self._of_values(mixed(pixels, weights))
-        levels = np.empty(pixels.shape[:2])
-        flat = np.ascontiguousarray(pixels).reshape(-1, pixels.shape[2])
-        flat.flags.writeable = False
-        whole = tuple(shares.astype(np.uint32))
-        _look_up(flat, tuple(channels.astype(np.uint32)), whole, self._table, levels.reshape(-1))
+        # The weights of `gray_weights` are whole in these units.
+        unit = 1 if len(channels) == 1 else _WEIGHT_UNIT
+        if unit not in self._tables:
+            self._tables[unit] = self._of_values(np.arange(255 * unit + 1) / unit)
+        terms = np.zeros((2, 3), np.uint64)
+        terms[:, : len(channels)] = channels, weights[channels] * unit
+        values, levels = pixels.ravel(), np.empty(pixels.shape[:2])
+        values.flags.writeable = False
+        _look_up(values, pixels.shape[2], terms, self._tables[unit], levels.ravel())
         return levels
 
-    @cached_property
-    def _table(self) -> Array:
-        return self._of_values(np.arange(255 * _WEIGHT_UNIT + 1) / _WEIGHT_UNIT)
-
     def _of_values(self, values: Array) -> Array:
-        values /= self.dark
+        values /= self._dark
         levels = np.log(values.clip(min=1))
         levels += values.clip(max=1) - 1
         return levels.astype(np.float64, copy=False)
 
 
 @njit(cache=True, nogil=True)
-def _look_up(
-    pixels: Array, channels: tuple[int, ...], shares: tuple[int, ...], table: Array, levels: Array
-) -> None:
-    """The shares add up to 256."""
+def _look_up(values: Array, n_channels: int, terms: Array, table: Array, levels: Array) -> None:
+    """`terms` has three channels, and their shares."""
+    (a, b, c), (of_a, of_b, of_c) = terms
     for pixel in range(len(levels)):
-        total = np.uint64(0)
-        for number in range(len(channels)):
-            total += pixels[pixel, channels[number]] * shares[number]
-        levels[pixel] = table[total]
+        at = np.uint64(pixel * n_channels)
+        levels[pixel] = table[values[at + a] * of_a + values[at + b] * of_b + values[at + c] * of_c]

@@ -1,7 +1,6 @@
 """Finding the motion between two frames, so that pixels can follow it."""
 
 import math
-import threading
 
 import numpy as np
 from numba import njit
@@ -21,7 +20,8 @@ _STEP_PX = 1.5
 _WINDOW = 5, 5
 # Differences of level below this are rounding and noise.
 _FAINT = 0.02
-_per_thread = threading.local()
+# Past this mean change of level, this share of the cells must be seen to move.
+_FLASH, _SHARE_IN_A_FLASH = 0.2, 0.01
 
 
 def cell_bits(size: Size) -> int:
@@ -43,9 +43,7 @@ def cell_means(pixels: Array) -> Array:
 
 def optical_flow(before: Array, after: Array) -> Array:
     """Where each cell of one sketch is in the next, as (rows, columns, 2) offsets in cells."""
-    if not hasattr(_per_thread, "finder"):
-        _per_thread.finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    finder = _per_thread.finder
+    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     finder.setFinestScale(0)
     rows, columns = before.shape
     margins = (0, max(_MIN_FLOW_SIDE - rows, 0), 0, max(_MIN_FLOW_SIDE - columns, 0))
@@ -75,11 +73,13 @@ def find_paths(before: Array, after: Array, bits: int, n_steps: int | None) -> P
     flow = optical_flow(before, after)
     moved = pulled_back(after, flow)
     still_error, flow_error = _spread(change), _spread(moved - before)
-    # A change of light alters levels and leaves the pattern where it was.
-    is_sure = (still_error > _FAINT**2) & (flow_error < still_error / 4)
-    is_sure &= _disagreement(before, moved) < _disagreement(before, after) / 2 - 0.02
-    # Lone cells match by chance.
-    if not (cv2.blur(is_sure.astype(np.float32), _WINDOW) > 0.75).any():
+    is_sure = still_error > _FAINT**2
+    is_sure &= flow_error < np.minimum(still_error, _spread(before)) / 4
+    # A change of light alters levels and leaves the edges where they were.
+    is_sure &= _disagreement(before, moved) < _disagreement(before, after) / 2 - 0.05
+    # Lone cells match by chance, and a flash that clips moves a few edges.
+    n_needed = is_sure.size * _SHARE_IN_A_FLASH if abs(change.mean()) > _FLASH else 0
+    if np.count_nonzero(_mean(is_sure.astype(np.float32)) > 0.75) <= n_needed:
         return NO_MOTION
     flow[flow_error > still_error] = 0
     flow *= 2**bits
@@ -103,13 +103,13 @@ def _spread(values: Array) -> Array:
 
 
 def _disagreement(first: Array, second: Array) -> Array:
-    """Around each cell, 0 if edges lie alike at any contrast, and 1 if they are unrelated."""
+    """Around each cell, 0 if edges lie alike or are absent, and 1 if they are unrelated."""
     (ax, ay), (bx, by) = (
         [cv2.Sobel(each, -1, order, 1 - order, ksize=1) for order in (1, 0)]
         for each in (first, second)
     )
     most = _mean(cv2.magnitude(ax, ay) * cv2.magnitude(bx, by))
-    return 1 - np.abs(_mean(ax * bx + ay * by)) / (most + _FAINT**2)
+    return (most - np.abs(_mean(ax * bx + ay * by))) / (most + _FAINT**2)
 
 
 @njit(cache=True, nogil=True)

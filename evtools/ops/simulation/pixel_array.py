@@ -15,7 +15,14 @@ from evtools.core.units import format_seconds
 from evtools.ops.noise import REFRACTORY_FROM_KEPT, NoiseFilter
 from evtools.ops.selecting import taken
 from evtools.ops.simulation.crossings import NO_MOTION, Paths, Pixels, Span, cross
-from evtools.ops.simulation.readout import MAX_SPAN_US, keys_of, read_out, repeats_a_pixel
+from evtools.ops.simulation.readout import (
+    MAX_SPAN_US,
+    leak_keys,
+    read_out,
+    repeats_a_pixel,
+    shot_keys,
+    shuffled_places,
+)
 from evtools.ops.simulation.sensor import Sensor
 
 MAX_EVENTS_BETWEEN_FRAMES = 2**32
@@ -24,7 +31,7 @@ _SPAN_EVENTS = 2**22
 # Mismatch leaves a threshold between this share of its value and the inverse.
 _LEAST_SHARE = 0.25
 _PIXELS_PER_THREAD = 2**16
-_SAMPLED_PIXELS = 2**12
+_SAMPLED_PIXELS = 2**10
 # A codec's flicker on a frozen picture stays below this many crossings a pixel and frame.
 _FLICKER_RATE = 3e-5
 
@@ -35,13 +42,14 @@ class PixelArray:
     ) -> None:
         self._sensor = sensor
         self._random = random
-        self._threads = threads
         self._levels = levels
         self._t_us = self._first_us = t_us
         height, width = levels.shape
         lag = np.zeros(levels.shape, np.float32)
         self._pixels = Pixels(levels.copy(), lag, self._mismatch(), self._mismatch())
-        self._leak_order = random.permutation(levels.size if sensor.leak_hz else 0)
+        self._leaks = shuffled_places((height if sensor.leak_hz else 0, width), random)
+        n_parts = min(threads, max(levels.size // _PIXELS_PER_THREAD, 1))
+        self._row_parts = np.array_split(np.arange(height), n_parts)
         self._refractory = NoiseFilter(REFRACTORY_FROM_KEPT, (width, height), sensor.refractory_us)
         self._n_steps = 0
         self._has_strong_change = False
@@ -88,7 +96,8 @@ class PixelArray:
         sensor = self._sensor
         # An odd stride does not keep to a few columns.
         sample = slice(None, None, levels.size // _SAMPLED_PIXELS | 1)
-        change = np.abs(levels.ravel()[sample] - self._levels.ravel()[sample]).mean()
+        changes = np.abs(levels.ravel()[sample] - self._levels.ravel()[sample])
+        change = float(changes.sum()) / len(changes)
         noise = (sensor.leak_hz + sensor.shot_noise_hz) * whole_us / 1e6
         n_events = levels.size * (change * sensor.gamma / min(sensor.thresholds) + noise)
         if n_events > MAX_EVENTS_BETWEEN_FRAMES:
@@ -102,24 +111,16 @@ class PixelArray:
 
     def _crossings(self, levels: Array, paths: Paths, span: Span) -> list[Array]:
         """Keys in the order of their pixels, however those are shared out."""
-        n_parts = min(self._threads, max(levels.size // _PIXELS_PER_THREAD, 1))
         work = partial(cross, self._levels, levels, paths, self._pixels, span)
-        return list(ordered_map(work, np.array_split(np.arange(len(levels)), n_parts), n_parts))
+        return list(ordered_map(work, self._row_parts, len(self._row_parts)))
 
     def _noise(self, start_us: int, duration_us: int) -> list[Array]:
         sensor, random, n_pixels = self._sensor, self._random, self._levels.size
-        width, keys = self._levels.shape[1], []
+        keys = []
         if sensor.leak_hz:
-            # The pixels take turns, so that each leaks at a steady rate and at its own phase.
             per_us = sensor.leak_hz * n_pixels / 1e6
-            since_us = start_us - self._first_us
-            turns = np.arange(int(since_us * per_us), int((since_us + duration_us) * per_us))
-            t_us = np.rint((turns + 1) / per_us - since_us).astype(np.int64).clip(0, duration_us)
-            keys.append(keys_of(t_us, self._leak_order[turns % n_pixels], True, width))
+            keys.append(leak_keys(self._leaks, per_us, start_us - self._first_us, duration_us))
         if sensor.shot_noise_hz:
             count = random.poisson(sensor.shot_noise_hz * n_pixels * duration_us / 1e6)
-            t_us, drawn = (
-                random.integers(stop, size=count) for stop in (duration_us, 2 * n_pixels)
-            )
-            keys.append(keys_of(t_us, drawn >> 1, drawn & 1, width))
+            keys.append(shot_keys(random.random((count, 3)), *self._levels.shape, duration_us))
         return keys

@@ -1,4 +1,4 @@
-"""From keys in any order to events in time order."""
+"""The keys of noise, and from keys in any order to events in time order."""
 
 import numpy as np
 from numba import njit
@@ -13,9 +13,33 @@ MAX_SPAN_US = 2**32
 _MAX_DIGIT_BITS = 11
 
 
-def keys_of(t_us: Array, pixel: Array, is_on: Array | bool, width: int) -> Array:
-    y, x = np.divmod(pixel.astype(np.int64), width)
-    return (t_us << _TIME_SHIFT) | (y << _Y_SHIFT) | (x << _X_SHIFT) | is_on
+def shuffled_places(shape: tuple[int, int], random: np.random.Generator) -> Array:
+    """Each pixel's key for an ON event at time 0."""
+    y, x = np.indices(shape, np.int32, sparse=True)
+    return random.permutation(((y << _Y_SHIFT) | (x << _X_SHIFT) | 1).ravel())
+
+
+@njit(cache=True, nogil=True)
+def leak_keys(places: Array, per_us: float, since_us: int, duration_us: int) -> Array:
+    """The pixels take turns, so that each leaks at a steady rate and at its own phase."""
+    first = int(since_us * per_us)
+    keys = np.empty(int((since_us + duration_us) * per_us) - first, np.int64)
+    for number in range(len(keys)):
+        t_us = min(max(round((first + number + 1) / per_us - since_us), 0), duration_us)
+        keys[number] = (t_us << _TIME_SHIFT) | places[(first + number) % len(places)]
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def shot_keys(draws: Array, height: int, width: int, duration_us: int) -> Array:
+    """An event at any time and place for each row of three numbers from 0 up to 1."""
+    keys = np.empty(len(draws), np.int64)
+    for number in range(len(keys)):
+        t_us, y = int(draws[number, 0] * duration_us), int(draws[number, 1] * height)
+        # Its lowest bit is the polarity.
+        x_and_p = int(draws[number, 2] * (width << _X_SHIFT))
+        keys[number] = (t_us << _TIME_SHIFT) | (y << _Y_SHIFT) | x_and_p
+    return keys
 
 
 def repeats_a_pixel(keys: Array) -> bool:

@@ -126,8 +126,10 @@ class Simulator:
                 f"bands must be gray, each or channels from 0 to {n_channels - 1}, "
                 f"not {channels or self._bands!r}"
             )
+        if len(set(channels)) < len(channels):
+            raise SettingsError(f"name each channel once, not as in {channels!r}")
         if self._bands == "gray":
-            return {None: gray_weights(n_channels, channels)}
+            return {None: gray_weights(n_channels, list(map(int, channels)))}
         return {int(channel): np.eye(n_channels)[int(channel)] for channel in channels}
 
 

@@ -27,7 +27,8 @@ def clips_in(folder: Path) -> Iterator[Path]:
     if pictures and _is_stack(pictures[0]):
         clips, pictures = {*clips, *pictures}, []
     is_marked = any((folder / name).is_file() for name in _MARKS_OF_A_RECORDING)
-    if is_marked or len(pictures) > max(len(clips), 1):
+    # A few pictures beside more clips are previews.
+    if is_marked or len(pictures) > max(len(clips) + sum(map(Path.is_dir, entries)), 1):
         yield folder
         return
     passed_over = []
