@@ -207,6 +207,7 @@ def test_a_folder_stands_for_its_clips(run):
         ("a.png -o o.h5", 1, "a.png: has one picture, and events need motion. Give --motion"),
         ("in.npy -o o.h5 --fps 9 --motion pan", 1, "in.npy: has several frames"),
         ("in.npy -o o.h5", 1, "--fps"),
+        ("photos -o o/", 1, "If they are separate photographs, give --motion"),
         ("in.raw -o o.h5", 1, "holds no frames"),
         ("in.npy -o o.h5 --fps 9 --bands ir", 1, "from: 0 (red), 1 (green), 2 (blue)"),
         ("in.npy -o o.h5 --fps 9 --band-names a,b", 1, "2 names, and its frames have 3"),
@@ -220,7 +221,8 @@ def test_a_folder_stands_for_its_clips(run):
     ],
 )
 def test_mistakes_are_named(run, raw, line, status, words):
-    save_picture("a.png")
+    for name in "a.png", "photos/a.png", "photos/b.png":
+        save_picture(name)
     np.save("in.npy", clip(3))
     assert words in " ".join(run("simulate", *line.split(), status=status).stderr.split())
     assert not list(Path().glob("o*"))

@@ -1,6 +1,7 @@
 """Finding the motion between two frames, so that pixels can follow it."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -43,7 +44,8 @@ def cell_means(pixels: Array) -> Array:
 
 def optical_flow(before: Array, after: Array) -> Array:
     """Where each cell of one sketch is in the next, as (rows, columns, 2) offsets in cells."""
-    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    # Its stubs do not allow the None that asks for no first guess.
+    finder: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     finder.setFinestScale(0)
     rows, columns = before.shape
     margins = (0, max(_MIN_FLOW_SIDE - rows, 0), 0, max(_MIN_FLOW_SIDE - columns, 0))

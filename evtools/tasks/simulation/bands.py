@@ -41,7 +41,7 @@ def plan_tracks(
     if is_gray:
         colours = [known[band.name].channel for band in _RGB if band.name in known]
         return Tracks((), tuple(colours if len(colours) == 3 else range(n_channels)), _GRAY)
-    if list(wanted) == ["each"]:
+    if list(wanted) in (["each"], ["all"]):
         return Tracks(tuple(channels))
     known |= {str(band.channel): band for band in channels}
     picked = {known[key] for key in wanted if key in known}

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from itertools import chain, islice
+from itertools import chain
 from os import fsencode
 from pathlib import Path
 from typing import NamedTuple
@@ -27,8 +27,8 @@ from evtools.ops.simulation.sensor import Sensor
 from evtools.ops.simulation.simulator import Simulator, Upsample
 from evtools.ops.simulation.stills import Motion, MovingPicture
 from evtools.tasks.batch import stem_of
-from evtools.tasks.opening import holds_nothing
 from evtools.tasks.simulation.bands import plan_tracks
+from evtools.tasks.simulation.inputs import first_frames
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,7 @@ class ClipJob:
         self._progress = progress
         self._seed = settings.seed, zlib.crc32(fsencode(stem_of(recording.path)))
         frames = recording.frames()
-        opening = list(islice(frames, 2))
-        self._check_length(len(opening))
+        opening = first_frames(frames, recording, bool(settings.motion))
         self._frames = chain(opening, frames)
         self._pixels = opening[0].pixels
         height, width, n_channels = self._pixels.shape
@@ -113,22 +112,6 @@ class ClipJob:
             self._is_still,
             self._labelled is not None,
         )
-
-    def _check_length(self, n_frames: int) -> None:
-        recording, motion = self._recording, self._settings.motion
-        if not n_frames:
-            raise holds_nothing(recording, "frames")
-        if n_frames == 1 and not motion:
-            where = " between --start and --end" * recording.is_clipped
-            raise InputError(
-                f"{recording.path}: has one picture{where}, and events need motion. "
-                "Give --motion saccade or --motion pan"
-            )
-        if n_frames > 1 and motion:
-            raise InputError(
-                f"{recording.path}: has several frames, and --motion moves one picture. Leave "
-                "--motion out, or pick a frame with --start and --end"
-            )
 
     def _packets(self) -> Iterator[tuple[Band | None, Packet]]:
         recording, motion = self._recording, self._settings.motion

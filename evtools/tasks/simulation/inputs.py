@@ -1,13 +1,16 @@
-"""What a folder stands for, among many inputs."""
+"""What a folder stands for, and whether an input suits the job."""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
-from evtools.core.errors import EvtoolsError, note
+from evtools.core.errors import EvtoolsError, InputError, note
+from evtools.core.recording import Recording
+from evtools.core.samples import Frame
 from evtools.formats.frames.folder import pictures_in
 from evtools.formats.naming import by_numbers
-from evtools.tasks.opening import open_recording
+from evtools.tasks.opening import holds_nothing, open_recording
 
 _CLIP_SUFFIXES = set(
     ".mp4 .m4v .mov .avi .mkv .webm .wmv .flv .mpg .mpeg .ts .mts .m2ts .3gp .ogv .gif .y4m "
@@ -42,6 +45,32 @@ def clips_in(folder: Path) -> Iterator[Path]:
     if passed_over:
         more = f" and {len(passed_over) - 1:,} more" * (len(passed_over) > 1)
         note(f"{folder}: passed over {passed_over[0]}{more}, as not named like a video or a stack")
+
+
+def first_frames(frames: Iterator[Frame], recording: Recording, is_moved: bool) -> list[Frame]:
+    """Takes the first two frames, or the only one if it is to be moved."""
+    try:
+        first = list(islice(frames, 2))
+    except InputError as error:
+        if recording.format != "frames":
+            raise
+        raise InputError(
+            f"{error}. If they are separate photographs, give --motion saccade and -o out/"
+        ) from error
+    if not first:
+        raise holds_nothing(recording, "frames")
+    if len(first) == 1 and not is_moved:
+        where = " between --start and --end" * recording.is_clipped
+        raise InputError(
+            f"{recording.path}: has one picture{where}, and events need motion. "
+            "Give --motion saccade or --motion pan"
+        )
+    if len(first) > 1 and is_moved:
+        raise InputError(
+            f"{recording.path}: has several frames, and --motion moves one picture. Leave "
+            "--motion out, or pick a frame with --start and --end"
+        )
+    return first
 
 
 def _is_stack(picture: Path) -> bool:
