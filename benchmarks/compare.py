@@ -15,7 +15,7 @@ PARTS = {
         ["kernel", "decode", "voxelize", "pack", "render", "start", "small"], "tensors"
     ),
     **{name: name for name in ["camera_formats", "older_formats", "ecf", "bags", "containers"]},
-    **{name: name for name in ["filters", "pipes", "memory"]},
+    **{name: name for name in ["filters", "pipes", "memory", "simulate", "warping", "align"]},
 }
 
 
@@ -23,6 +23,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(PARTS)} (default: all)")
     parser.add_argument("--recordings", type=Path, default=HERE / "../../shared/recordings")
+    parser.add_argument("--media", type=Path, default=HERE / "../../shared/media")
     parser.add_argument("--events", type=int, default=100_000_000, help="a long stream's length")
     parser.add_argument("--work", type=Path, default=HERE / ".work")
     arguments = parser.parse_args()
@@ -35,7 +36,10 @@ def main():
         "street": (Stream, "aedat4/davis346_street.aedat4", (346, 260)),
     }
     data = SimpleNamespace(
-        n_events=arguments.events, recordings=arguments.recordings, work=arguments.work
+        n_events=arguments.events,
+        recordings=arguments.recordings,
+        media=arguments.media,
+        work=arguments.work,
     )
     for name, (kind, file, size) in streams.items():
         if not (source := arguments.recordings / file).exists():

@@ -6,6 +6,7 @@ from evtools.core.version import __version__
 
 if TYPE_CHECKING:
     from evtools.core.errors import (
+        AlignmentError,
         EvtoolsError,
         InputError,
         LimitError,
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
     )
     from evtools.core.events import Events
     from evtools.core.recording import Recording
+    from evtools.core.rig import Rig
     from evtools.core.samples import TRIGGER_KINDS, Boxes, Frame, Imu, Triggers
     from evtools.core.window import Window
     from evtools.formats.rectify_maps import read_rectify_map
+    from evtools.formats.rig import read_rig
     from evtools.ops.filters import Filters
     from evtools.ops.hot_pixels import PixelCounter, find_hot_pixels
     from evtools.ops.images import (
@@ -28,8 +31,12 @@ if TYPE_CHECKING:
         time_surface,
     )
     from evtools.ops.representations import EventImage, StackedHistogram, VoxelGrid
+    from evtools.ops.simulation.sensor import Sensor
+    from evtools.ops.simulation.simulator import Simulator
     from evtools.ops.voxels import stacked_histogram, voxel_grid
     from evtools.ops.windows import Windows
+    from evtools.tasks.alignment.job import align
+    from evtools.tasks.batch import BatchError
     from evtools.tasks.convert import convert
     from evtools.tasks.demo import demo
     from evtools.tasks.filter_chain import FilterChain, FilterReport, filter_events
@@ -37,23 +44,31 @@ if TYPE_CHECKING:
     from evtools.tasks.info import info
     from evtools.tasks.opening import open_recording as open
     from evtools.tasks.pack import pack
+    from evtools.tasks.simulation.job import Simulated, simulate
     from evtools.tasks.tensors import render, voxelize
     from evtools.tasks.windowing import cut_windows
 else:
     # Names load on first use, so that `evtools --help` imports neither NumPy nor numba.
     _NAMES_BY_MODULE = {
-        "core.errors": "EvtoolsError InputError LimitError Note OutputError SettingsError",
+        "core.errors": "AlignmentError EvtoolsError InputError LimitError Note OutputError "
+        "SettingsError",
         "core.events": "Events",
         "core.recording": "Recording",
+        "core.rig": "Rig",
         "core.samples": "TRIGGER_KINDS Boxes Frame Imu Triggers",
         "core.window": "Window",
         "formats.rectify_maps": "read_rectify_map",
+        "formats.rig": "read_rig",
         "ops.filters": "Filters",
         "ops.hot_pixels": "PixelCounter find_hot_pixels",
         "ops.images": "binary_frame count_frame overlay_frame polarity_frame time_surface",
         "ops.representations": "EventImage StackedHistogram VoxelGrid",
+        "ops.simulation.sensor": "Sensor",
+        "ops.simulation.simulator": "Simulator",
         "ops.voxels": "stacked_histogram voxel_grid",
         "ops.windows": "Windows",
+        "tasks.alignment.job": "align",
+        "tasks.batch": "BatchError",
         "tasks.convert": "convert",
         "tasks.demo": "demo",
         "tasks.filter_chain": "FilterChain FilterReport filter_events",
@@ -61,6 +76,7 @@ else:
         "tasks.info": "info",
         "tasks.opening": "open",
         "tasks.pack": "pack",
+        "tasks.simulation.job": "Simulated simulate",
         "tasks.tensors": "render voxelize",
         "tasks.windowing": "cut_windows",
     }

@@ -14,8 +14,18 @@ from evtools.core.stdout import is_stdout
 _UPDATE_SECONDS = 0.05
 
 
+def is_quiet() -> bool:
+    return bool(click.get_current_context().meta.get("quiet"))
+
+
+def tell(text: str) -> None:
+    """A job's report, which a script sees too."""
+    if not is_quiet():
+        click.echo(text, err=True)
+
+
 def is_watched() -> bool:
-    return sys.stderr.isatty() and not click.get_current_context().meta.get("quiet")
+    return sys.stderr.isatty() and not is_quiet()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evtools.cli import options
-from evtools.cli.display import progress_bar, report_written
+from evtools.cli.display import progress_bar, report_written, tell
 
 if TYPE_CHECKING:
     from evtools.tasks.filter_chain import FilterReport
@@ -81,11 +81,10 @@ def filter(recording: str, output: str, **keywords: Any) -> None:
     filters = evtools.Filters(**{name: keywords.pop(name) for name in names})
     with progress_bar("Filtering") as progress:
         reports = evtools.filter(recording, output, filters, progress=progress, **keywords).reports
-    if not click.get_current_context().meta.get("quiet"):
-        for number, report in enumerate(reports):
-            heading = [f"Device {number}"] * (len(reports) > 1)
-            lines = _counts(report, bool(keywords["start"]), bool(keywords["end"]))
-            click.echo("\n".join([*heading, *lines, *_hot_pixels(report)]), err=True)
+    for number, report in enumerate(reports):
+        heading = [f"Device {number}"] * (len(reports) > 1)
+        lines = _counts(report, bool(keywords["start"]), bool(keywords["end"]))
+        tell("\n".join([*heading, *lines, *_hot_pixels(report)]))
     report_written(output)
 
 

@@ -14,7 +14,7 @@ import click
 from evtools.core.errors import EvtoolsError, Note, SettingsError
 from evtools.core.version import __version__
 
-COMMANDS = ("info", "convert", "filter", "pack", "voxelize", "render", "demo")
+COMMANDS = ("info", "convert", "filter", "pack", "voxelize", "render", "simulate", "align", "demo")
 
 
 class _Commands(click.Group):

@@ -39,6 +39,10 @@ def _duration(text: str) -> str:
     return text
 
 
+def _signed_duration(text: str) -> int:
+    return parse_duration(text.removeprefix("-")) * (-1 if text.startswith("-") else 1)
+
+
 def _rate(text: str) -> float:
     frames, _, seconds = text.partition("/")
     try:
@@ -65,6 +69,8 @@ def _together(*decorators: Decorator) -> Decorator:
 
 
 DURATION = _Parsed("duration", parse_duration)
+SIGNED_DURATION = _Parsed("duration", _signed_duration)
+SIZE = _Parsed("size", parse_size)
 _POSITION = _Parsed("time", _position)
 
 force = click.option("-f", "--force", is_flag=True, help="Replace an existing output.")
@@ -115,7 +121,7 @@ selection = _together(
     ),
     click.option(
         "--size",
-        type=_Parsed("size", parse_size),
+        type=SIZE,
         metavar="WxH",
         help="The sensor's size, if the file states none or a wrong one. It does not resize.",
     ),

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from evtools.cli import options
-from evtools.cli.display import describe_outside, progress_bar, report_written
+from evtools.cli.display import describe_outside, progress_bar, report_written, tell
 
 
 @click.command()
@@ -56,7 +56,6 @@ def pack(recordings: tuple[str, ...], output: str, **keywords: Any) -> None:
 
     with progress_bar("Packing") as progress:
         packed = evtools.pack(recordings, output, progress=progress, **keywords)
-    if not click.get_current_context().meta.get("quiet"):
-        for number, alignment in packed.alignments.items():
-            click.echo(f"Device {number}, {describe_outside(alignment.counts())}", err=True)
+    for number, alignment in packed.alignments.items():
+        tell(f"Device {number}, {describe_outside(alignment.counts())}")
     report_written(output)

@@ -14,6 +14,10 @@ class InputError(EvtoolsError, ValueError):
     """A file or an array cannot be used as it is."""
 
 
+class AlignmentError(InputError):
+    """Two recordings do not determine their rig."""
+
+
 class SettingsError(EvtoolsError, ValueError):
     """Options are out of range or contradict each other."""
 

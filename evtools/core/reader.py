@@ -103,6 +103,8 @@ class Reader(ABC):
     """How far back an event may step and still count as jitter, not as a broken clock."""
     clock_range_us: int | None = None
     """The period of the stored clock, whose rollovers the reader unwraps."""
+    seeks = False
+    """Whether a time range is read without what comes before it."""
     origin_us = 0
     """What the header says to add to every time that `packets` gives."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from evtools.core.errors import InputError, LimitError, SettingsError
+from evtools.core.errors import InputError, LimitError
 from evtools.core.events import Events
 from evtools.core.output import publishing
 from evtools.core.picking import file_bands
@@ -17,12 +17,11 @@ from evtools.core.reader import Band, Packet
 from evtools.core.recording import Recording, printable
 from evtools.core.samples import Frame, Triggers
 from evtools.formats.rig import rig_fields
+from evtools.tasks.figures import figure_format
 from evtools.tasks.opening import AnyPath, Selection, holds_nothing, open_recording, select
 
 if TYPE_CHECKING:
     from evtools.tasks.checking import Inspection
-
-_PLOT_FORMATS = ("png", "svg", "pdf", "jpg")
 
 
 def info(
@@ -39,9 +38,7 @@ def info(
     `check` reads on past damage, in every device unless one is selected, and adds `damaged` and
     `findings`. `plot` is a picture to write of the event rate and of the activity by pixel.
     """
-    image_format = Path(plot or "").suffix.lower()[1:]
-    if plot is not None and image_format not in _PLOT_FORMATS:
-        raise SettingsError(f"{plot}: a plot must end in .{', .'.join(_PLOT_FORMATS)}")
+    image_format = "" if plot is None else figure_format(plot)
     with ExitStack() as resources:
         recording = resources.enter_context(open_recording(source, **selection))
         if not check and plot is None:

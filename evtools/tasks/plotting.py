@@ -1,6 +1,5 @@
 """`info --plot`: the event rate over time, and the activity of each pixel."""
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from matplotlib.ticker import EngFormatter, LogLocator
 from evtools.core.columns import Array
 from evtools.core.recording import printable
 from evtools.tasks.checking import Inspection
+from evtools.tasks.figures import save_figure
 
 _MAX_MARKED = 200
 
@@ -25,9 +25,7 @@ def plot(inspection: Inspection, counts: Array, path: Path, image_format: str) -
     figure.suptitle(f"{name}: {counts.sum():,} events, {width}x{height}", parse_math=False)
     _draw_rate(over_time, inspection)
     _draw_pixels(by_pixel, counts, inspection.hot_pixels)
-    # In memory, since matplotlib reports a full disk as any of several errors.
-    figure.savefig(picture := io.BytesIO(), format=image_format, dpi=150)
-    path.write_bytes(picture.getvalue())
+    save_figure(figure, path, image_format)
 
 
 def _draw_rate(axes: Axes, inspection: Inspection) -> None:

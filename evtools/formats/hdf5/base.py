@@ -31,6 +31,7 @@ def parsing() -> Iterator[None]:
 class Hdf5Reader(Reader):
     # Simulators may order events by video frame only.
     max_disorder_us = 100_000
+    seeks = True
 
     def __init__(self, source: Source, hints: Hints, file: h5py.File) -> None:
         super().__init__(source, hints)
