@@ -1,9 +1,10 @@
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from evtools.cli import options
 from evtools.cli.display import progress_bar, tell
+from evtools.core.choices import Flip
 from evtools.core.units import format_seconds
 
 # The shared options that OTHER may have its own value of.
@@ -26,7 +27,11 @@ _OWN = ("device", "bands", "size", "start", "end", "fps", "timestamps")
     metavar="CxR",
     help="Start from a checkerboard with this many inner corners, such as 9x6.",
 )
-@click.option("--mirror/--no-mirror", default=None, help="Say whether OTHER is mirrored.")
+@click.option(
+    "--flip",
+    type=click.Choice(get_args(Flip)),
+    help="The axes that OTHER has reversed, for a scene that is symmetric.  [default: found]",
+)
 @click.option(
     "--offset",
     "offset_us",

@@ -6,6 +6,7 @@ from evtools.core.errors import SettingsError
 
 Anchor = Literal["end", "center", "start"]
 MotionName = Literal["saccade", "pan"]
+Flip = Literal["none", "x", "y", "xy"]
 Footage = Literal["events", "frames"]
 Scaling = Literal["events", "window", "tonic"]
 StyleName = Literal["binary", "polarity", "count", "time-surface", "overlay"]

@@ -44,7 +44,7 @@ class ClockSearch:
     def time_scale(self) -> float:
         """How long the scene takes to look different. Lag 0, which holds the noise, is left out."""
         curve = cross_correlation(self._a, self._a)[len(self._a) :]
-        return float(((curve < curve[0] / 2).argmax() + 1) * self.bin_us)
+        return float((np.append(curve < curve[:1] / 2, True).argmax() + 1) * self.bin_us)
 
     def liveliness(self) -> list[float]:
         """For each camera, a measure of change that lasts, which noise keeps below 1."""

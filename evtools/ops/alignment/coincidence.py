@@ -14,6 +14,7 @@ _LEAST_SIGMAS = 9
 # Whatever repeats, such as mains flicker or a DAVIS's frame readout, has rival peaks.
 _LEAST_LEAD = 2.0
 _PEAK_BINS = 8
+_TAPERED = 0.3
 # Over a recording, unknown drift smears the peak by about this.
 _SMEAR = 20e-6
 
@@ -38,7 +39,13 @@ def coincidence(a: Array, a_bin_us: int, b: Array, b_bin_us: int) -> Reading | N
         noise = a_jumps.std() * b_jumps.std() * np.sqrt(min(len(a_jumps), len(b_jumps)))
         if curve[place] > max(_LEAST_SIGMAS * noise, _LEAST_LEAD * abs(others).max()):
             offset = (summit(curve, place) + 1 - len(a_jumps)) * bin_us
-            return Reading(Clock(offset), bin_us / 4 + _SMEAR * longest, "sudden changes", False)
+            return Reading(
+                Clock(offset),
+                bin_us / 4 + _SMEAR * longest,
+                "sudden changes",
+                whole=False,
+                sure=False,
+            )
         bin_us *= 4
     return None
 
@@ -47,6 +54,9 @@ def _jumps(counts: Array) -> Array:
     """What is sudden in the rate and does not repeat. No single burst may make a peak."""
     rate = np.sqrt(counts)
     jumps = rate - cv2.blur(rate[None], (2 * _PEAK_BINS + 1, 1))[0]
+    # A recording's two ends are sudden too, and they are not in the scene.
+    from_end = 1 - abs(np.linspace(-1, 1, len(jumps), dtype=np.float32))
+    jumps *= np.sin(np.minimum(from_end / _TAPERED, 1) * np.pi / 2) ** 2
     limit = 3 * jumps.std()
     spectrum = np.fft.rfft(
         jumps.clip(-limit, limit), 2 * cv2.getOptimalDFTSize(len(jumps) // 2 + 1)

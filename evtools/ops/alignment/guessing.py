@@ -9,7 +9,7 @@ from evtools.ops.alignment.board import board_views
 from evtools.ops.alignment.clock_search import ClockSearch
 from evtools.ops.alignment.comparison import Comparison
 from evtools.ops.alignment.newton import Freedom
-from evtools.ops.alignment.pose import Clock, Pose, Reading, is_mirrored
+from evtools.ops.alignment.pose import Clock, Pose, Reading, has_flip
 from evtools.ops.alignment.schedule import Schedule
 from evtools.ops.alignment.sketches import total_sketch
 from evtools.ops.alignment.survey import Survey
@@ -27,7 +27,7 @@ class Known(NamedTuple):
 
     homography: Array | None = None
     reading: Reading | None = None
-    mirrored: bool | None = None
+    flip: str | None = None
     board: Size | None = None
 
 
@@ -68,20 +68,20 @@ class Guesser:
         if known.board:
             found = board_views(comparison, clock, known.board)
             self.saw_board |= bool(found)
-            views += [view for view in found if known.mirrored in (None, is_mirrored(view))]
+            views += [view for view in found if has_flip(view, known.flip)]
         else:
             for pair in comparison.sketches(clock):
-                best = search_views(*pair, _N_VIEWS, known.mirrored)
+                best = search_views(*pair, _N_VIEWS, known.flip)
                 views += [view.homography for view in best if view.score > best[0].score / 2]
         self._searched.append((clock, views))
         return [Pose(view, clock) for view in views]
 
     def clocks_for(self, homography: Array, n_lags: int = _N_LAGS) -> list[Pose]:
-        if self._search is None or not self.freedom.offset:
+        if self._search is None or (self._known.reading and self._known.reading.sure):
             return []
         lags = self._search.given(homography, n_lags)
         close = (lag.clock for lag in lags if lag.score >= CLOSE * lags[0].score)
-        return [Pose(homography, self._search.drifting(homography, clock)) for clock in close]
+        return [self._drifting(Pose(homography, clock)) for clock in close]
 
     def comparison(self, clock: Clock) -> Comparison:
         """Only one is kept, since each may hold much footage."""
@@ -93,13 +93,17 @@ class Guesser:
             self._held = Comparison(a, b, schedule, bool(self._search) and needs_motion, by_edges)
         return self._held
 
+    def _drifting(self, pose: Pose) -> Pose:
+        search = self._search
+        return pose._replace(clock=search.drifting(*pose)) if search and self._is_long else pose
+
     def _clock_first(self, search: ClockSearch) -> Iterator[list[Pose]]:
         for lag in search.blind(_N_LAGS):
             poses = self.views_at(lag.clock)
-            yield from ([pose._replace(clock=search.drifting(*pose))] for pose in poses)
+            yield from ([self._drifting(pose)] for pose in poses)
             yield [each for pose in poses[:1] for each in self.clocks_for(pose.homography, 1)]
 
     def _view_first(self) -> Iterator[list[Pose]]:
         sketches = total_sketch(self._a), total_sketch(self._b)
-        for view in search_views(*sketches, _N_VIEWS, self._known.mirrored):
+        for view in search_views(*sketches, _N_VIEWS, self._known.flip):
             yield self.clocks_for(view.homography, 1)

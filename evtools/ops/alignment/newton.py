@@ -43,7 +43,7 @@ class Step:
         # By cluster, since the scatter between clusters shows how far to trust their sum.
         pulls = measured.by_cluster(_pulled(blocks.pull, moves))
         bent = blocks.curvature @ moves
-        self._curvature = _curved(bent, moves)
+        self._curvature = moves.reshape(-1, _N_UNKNOWNS).T @ bent.reshape(-1, _N_UNKNOWNS)
         pull = pulls.sum(axis=0)
 
         free = np.array([freedom.view] * 8 + [freedom.offset, freedom.drift])
@@ -83,9 +83,9 @@ class Step:
     @cached_property
     def _valley(self) -> Array:
         """The change that delays the clock, and moves the view so as best to make up for it."""
-        return np.eye(_N_UNKNOWNS)[_OFFSET] - _view_change(
-            self._curvature, self._curvature[_OFFSET]
-        )
+        view = _positive(self._curvature[_VIEW, _VIEW])
+        view += np.trace(view) * 1e-5 * np.eye(len(view))
+        return np.append(np.linalg.solve(view, -self._curvature[_VIEW, _OFFSET]), [1, 0])
 
     @property
     def firmness(self) -> float:
@@ -97,20 +97,12 @@ class Step:
             / (abs(self._curvature[_OFFSET, _OFFSET]) + 1e-12)
         )
 
-    def valley_pulls(self, scan: list[Measurement]) -> Array:
-        """(places, tiles): how fast the agreement grows, for poses evenly along the valley."""
-        ours, theirs = self.measured.level, scan[0].level
-        units = np.array([ours.cell / theirs.cell] * 2 + [ours.reach / theirs.reach])
-        pulls, curvature = [], np.zeros((_N_UNKNOWNS, _N_UNKNOWNS))
-        for measured in scan:
-            moves, blocks = self._placed(measured)[1] * units[:, None], measured.blocks
-            pulls.append(measured.by_tile(_pulled(blocks.pull, moves)) / blocks.energy.sum())
-            curvature += _curved(blocks.curvature @ moves, moves) / blocks.energy.sum() / len(scan)
-        # A line that misses the floor would have a false peak where it crosses it. How the pulls
-        # change along it shows by how much it misses.
-        delays = [measured.pose.clock.offset / self._unit for measured in scan]
-        slopes = np.polyfit(np.subtract(delays, delays[0]), np.sum(pulls, axis=1), 1)[0]
-        return np.array(pulls) @ (self._valley - _view_change(curvature, slopes))
+    def valley_pulls(self, measured: Measurement) -> Array:
+        """For each tile of another measurement, how fast its agreement grows along the valley."""
+        ours, theirs, blocks = self.measured.level, measured.level, measured.blocks
+        units = ours.cell / theirs.cell, ours.cell / theirs.cell, ours.reach / theirs.reach
+        pulls = (self._placed(measured)[1] @ self._valley * units * blocks.pull).sum(axis=1)
+        return measured.by_tile(pulls[:, None])[:, 0] / blocks.energy.sum()
 
     @property
     def valley_speed(self) -> float:
@@ -178,17 +170,6 @@ def _moves(places: Array, times: Array) -> Array:
 def _pulled(pulls: Array, moves: Array) -> Array:
     """Each block's pull on the unknowns."""
     return np.einsum("bi,bij->bj", pulls, moves)
-
-
-def _curved(bent: Array, moves: Array) -> Array:
-    return moves.reshape(-1, _N_UNKNOWNS).T @ bent.reshape(-1, _N_UNKNOWNS)
-
-
-def _view_change(curvature: Array, pull: Array) -> Array:
-    """The change of the view alone that answers a pull."""
-    view = _positive(curvature[_VIEW, _VIEW])
-    view += np.trace(view) * 1e-5 * np.eye(len(view))
-    return np.append(np.linalg.solve(view, pull[_VIEW]), [0, 0])
 
 
 def _positive(curvature: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.limits import Size
-from evtools.core.rig import Rig, project
+from evtools.core.rig import project
 
 
 class Clock(NamedTuple):
@@ -28,12 +28,17 @@ class Clock(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A clock with its standard error. One that is not `whole` says nothing of the drift."""
+    """A clock with its standard error.
+
+    One that is not `whole` says nothing of the drift. One that is not `sure` cannot settle which
+    of a scene's repeats is meant.
+    """
 
     clock: Clock
     error: float
     source: str
     whole: bool = True
+    sure: bool = True
 
 
 class Pose(NamedTuple):
@@ -125,8 +130,17 @@ def jacobian(homography: Array, point: Array) -> Array:
     return (project(homography, point + steps) - project(homography, point - steps)).T
 
 
-def is_mirrored(homography: Array) -> bool:
-    return Rig(homography).mirrored
+def is_sane(homography: Array) -> bool:
+    """A search that has nothing to hold on to may run off to any matrix."""
+    return bool(np.isfinite(homography).all() and np.linalg.cond(homography) < 1e10)
+
+
+def has_flip(homography: Array, flip: str | None) -> bool:
+    """Whether a view is within a quarter turn of flipping the axes that are named."""
+    if flip is None:
+        return True
+    rest = homography[:2, :2] / homography[2, 2] * [-1 if axis in flip else 1 for axis in "xy"]
+    return bool(np.linalg.det(rest) > 0 and np.trace(rest) > 0)
 
 
 def magnification(homography: Array, point: Array) -> float:

@@ -11,16 +11,18 @@ from evtools.ops.alignment.measurement import Level, Measurement
 from evtools.ops.alignment.newton import Freedom, Step
 from evtools.ops.alignment.pose import Clock, Pose
 from evtools.ops.alignment.stage import Stage
-from evtools.ops.alignment.valley import valley_centre
+from evtools.ops.alignment.valley import EXACT_US, valley_centre
 
 _ROUGH_SIDES = (48, 96)
 _ROUGH_EFFORT, _TRIAL_EFFORT = 0.03, 0.15
 _SETTLED_CELLS = 0.02
 # The errors that a standard error leaves out shrink with the cells.
-_FINER_BONUS = 1.3
+_FINER_BONUS = 1.7
 _MAX_MOVES = 12
 # A clock that is less firm than this, and less exact than that, lies in a valley.
-_FIRM, _EXACT_US, _EXACT_PX = 0.7, 300, 0.1
+_FIRM, _EXACT_PX = 0.9, 0.1
+# Two cameras differ by at least this in where they see an edge, and a soft clock magnifies it.
+_LEAST_BIAS_PX = 0.005
 _LEAST_DRIFT_SIGMAS = 3
 _MOMENTS_FROM_US = 15e6
 _MOMENTS, _MOMENT_SIDE, _DRIFT_EFFORT = 400, 170, 3
@@ -52,13 +54,16 @@ def rough(comparison: Comparison, pose: Pose, freedom: Freedom, worthless: float
 
 
 def fine(comparison: Comparison, step: Step, freedom: Freedom) -> Fit:
-    pose, slide, valley_error = step.pose, 0.0, 0.0
-    is_vague = step.time_error > _EXACT_US or step.time_error * step.valley_speed > _EXACT_PX
+    pose, level, slide, valley_error = step.pose, step.measured.level, 0.0, 0.0
+    slides = freedom.view and freedom.offset
+    softness = 1 / max(step.valley_speed * step.firmness, 1e-12)
+    bias = _LEAST_BIAS_PX * softness if slides and step.firmness < _FIRM else 0
+    is_vague = step.time_error > EXACT_US or step.time_error * step.valley_speed > _EXACT_PX
     is_soft = step.firmness < _FIRM and is_vague and not comparison.by_edges
-    if freedom.view and freedom.offset and is_soft:
-        pose, valley_error = valley_centre(comparison, step)
+    if slides and is_soft and step.firmness > 0:
+        pose, level, valley_error = valley_centre(comparison, step)
         slide, freedom = valley_error * step.valley_speed, freedom._replace(offset=False)
-    steps = list(_through_levels(comparison, pose, step.measured.level, freedom))
+    steps = list(_through_levels(comparison, pose, level, freedom))
     view = timing = last = steps[-1]
     if freedom.drift and np.ptp(comparison.schedule.overlap(pose.clock)) > _MOMENTS_FROM_US:
         many = _over_many_moments(comparison, last)
@@ -77,7 +82,7 @@ def fine(comparison: Comparison, step: Step, freedom: Freedom) -> Fit:
         max((step.measured for step in steps), key=lambda measured: measured.evidence),
         max(step.measured.time_evidence for step in steps),
         math.hypot(view.error, slide),
-        math.hypot(timing.time_error, valley_error),
+        math.hypot(timing.time_error, valley_error, bias),
     )
 
 
@@ -120,7 +125,8 @@ def _through_levels(
     for _ in range(_MAX_MOVES):
         step = stage.settle(pose, level, 3 if comparison.by_motion else 8, _SETTLED_CELLS * 3)
         pose = step.pose
-        levels = [each for each in _neighbours(comparison, level, finest) if each not in visited]
+        neighbours = dict.fromkeys(_neighbours(comparison, level, finest))
+        levels = [each for each in neighbours if each not in visited]
         visited.update(levels)
         trials = [stage.settle(pose, each, 1) for each in levels]
         yield from [step, *trials]
@@ -138,6 +144,7 @@ def _through_levels(
 def _neighbours(comparison: Comparison, level: Level, finest: float) -> Iterator[Level]:
     yield level._replace(cell=level.cell / 2 if level.cell > 2.6 * finest else finest)
     if comparison.by_motion:
+        yield level._replace(cell=finest)
         yield level._replace(signed=not level.signed)
         yield level._replace(reach=max(level.reach / 2.5, comparison.schedule.least_reach))
         if 2.5 * level.reach <= comparison.schedule.longest_reach:

@@ -36,7 +36,7 @@ class Schedule:
             longest = min(_FRAME_REACHES[1] * period or np.inf, (end - start) / 8)
             self.reach = max(min(max(search.time_scale, 2 * search.bin_us), longest), self.reach)
             # Much shorter windows would match the bursts of a DAVIS's own frame readout.
-            self.least_reach = max(self.least_reach, self.reach / 16)
+            self.least_reach = max(self.least_reach, self.reach / 32)
             if end - start > (capacity := min(a.capacity, b.capacity)):
                 self.episodes = self._episodes(capacity)
         is_held = a.is_held and b.is_held

@@ -48,7 +48,8 @@ def solve(guesser: Guesser) -> Solution | None:
         if best is None or best.score < _HOPELESS:
             return None
         rivals = _rivals(guesser, best)
-        if (leader := _better(best, _better(*rivals))) is best:
+        challenger = _better(*rivals) if guesser.freedom.offset else rivals[0]
+        if (leader := _better(best, challenger)) is best:
             with suppress(NothingInCommon):
                 comparison = guesser.comparison(best.step.pose.clock)
                 fit = fine(comparison, best.step, guesser.freedom)
@@ -77,7 +78,7 @@ def _rivals(guesser: Guesser, best: _Trial) -> list[_Trial | None]:
     # Each is held in the other respect, or it would slide down a valley to the best pose.
     return [
         best_of(guesser.views_at(clock), guesser.freedom._replace(offset=False)),
-        best_of(guesser.clocks_for(homography), guesser.freedom._replace(view=False)),
+        best_of(guesser.clocks_for(homography), Freedom(view=False)),
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from evtools.ops.alignment.comparison import Comparison
 from evtools.ops.alignment.measurement import Level, Measurement
 from evtools.ops.alignment.newton import Freedom, Step
-from evtools.ops.alignment.pose import Pose, Region
+from evtools.ops.alignment.pose import Pose, Region, is_sane
 
 
 class NothingInCommon(Exception):
@@ -22,6 +22,8 @@ class Stage:
     effort: float
 
     def measure(self, pose: Pose, level: Level) -> Measurement:
+        if not is_sane(pose.homography):
+            raise NothingInCommon
         measured = self.comparison.measure(pose, level, self.region, self.effort)
         if len(measured.blocks.places) < 4:
             raise NothingInCommon

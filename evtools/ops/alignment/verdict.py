@@ -26,8 +26,11 @@ _REPEATS = (
     "the scene repeats itself, as flicker or a turning wheel does, and several clock offsets fit. "
     f"{WAVE}, or record a trigger pulse on both"
 )
-_SYMMETRIC = f"several views fit, as the scene is symmetric or regular. {WAVE}, or give --mirror"
-_STEADY = f"the motion is too slow or steady to tell a delay from a shift of the view. {WAVE}"
+_SYMMETRIC = f"several views fit, as the scene is symmetric or regular. {WAVE}, or give --flip"
+_STEADY = (
+    "the motion is too slow or steady to tell a delay from a shift of the view, or they are not "
+    f"of one take. {WAVE}"
+)
 _VAGUE = f"they have too little detail in common to place one view in the other. {WAVE}"
 
 
@@ -58,10 +61,8 @@ def judge(solution: Solution | None) -> Verdict:
     if freedom.offset or not comparison.by_edges:
         cause = _NO_TIME + ONE_CLOCK * comparison.by_edges
         tests.append(Verdict(min(timely, measured.time_likeness / _LEAST_TIME_LIKENESS), cause))
-    if freedom.offset:
-        tests.append(Verdict((1 - solution.clock_rivalry) / _LEAST_LEAD, _REPEATS))
-    if freedom.view:
-        tests.append(Verdict((1 - solution.view_rivalry) / _LEAST_LEAD, _SYMMETRIC))
+    tests.append(Verdict((1 - solution.clock_rivalry) / _LEAST_LEAD, _REPEATS))
+    tests.append(Verdict((1 - solution.view_rivalry) / _LEAST_LEAD, _SYMMETRIC))
     if freedom.offset:
         most = max(_MOST_TIME_ERROR, _MOST_PERIODS * period)
         tests.append(Verdict(most / (fit.time_error + 1e-9), _STEADY))

@@ -7,12 +7,13 @@ import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.rig import project
-from evtools.ops.alignment.pose import Grid, Region, moving
+from evtools.ops.alignment.pose import Grid, Region, has_flip, moving
 from evtools.ops.opencv import cv2
 
 MAX_ZOOM = 2.6
 # In cells at the rim: a guess half a step off still overlaps the truth's features.
 _STEP_CELLS = 2.4
+_FOLLOWED = 300
 
 
 class Sketch(NamedTuple):
@@ -31,13 +32,12 @@ class View(NamedTuple):
     homography: Array
 
 
-def search_views(a: Sketch, b: Sketch, n_views: int, mirrored: bool | None) -> list[View]:
+def search_views(a: Sketch, b: Sketch, n_views: int, flip: str | None) -> list[View]:
     """The best distinct views. Both sketches must have the same longer side."""
     side = max(a.grid.size)
     canvas = cv2.getOptimalDFTSize(side * 3 // 2)
     # Turning A by quarters and mirroring it covers the whole circle with a quarter of B's turns.
-    flips = [np.diag([sign, 1.0]) for sign in (1, -1) if mirrored in (None, sign < 0)]
-    quarters = [_turn(n * np.pi / 2) @ flip for n in range(4) for flip in flips]
+    quarters = [_turn(n * np.pi / 2) @ np.diag([sign, 1]) for n in range(4) for sign in (1, -1)]
     targets = [_spectra(a, linear, canvas) for linear in quarters]
     found = []
     for linear in _turns_and_scales(a, b):
@@ -52,9 +52,11 @@ def search_views(a: Sketch, b: Sketch, n_views: int, mirrored: bool | None) -> l
 
     views: list[View] = []
     points = project(np.linalg.inv(b.grid.matrix), Region.of_sensor(b.grid.size).lattice(3))
-    for score, a_placing, place, placing in found[:200]:
+    for score, a_placing, place, placing in found[:_FOLLOWED]:
         shift = (np.array(place) + canvas // 2) % canvas - canvas // 2
         homography = np.linalg.inv(a_placing) @ moving(np.zeros(2), shift, np.eye(2)) @ placing
+        if not has_flip(homography, flip):
+            continue
         cells = [
             project(a.grid.matrix @ each, points)
             for each in (homography, *(view.homography for view in views))

@@ -13,7 +13,7 @@ from evtools.ops.alignment.solver import Solution, solve
 from evtools.ops.alignment.survey import Survey
 from evtools.ops.alignment.verdict import ONE_CLOCK, WAVE, Verdict, judge
 
-_LEAST_FRAMES = 4
+_LEAST_FRAMES, _LEAST_BINS = 4, 6
 # By how much the scene's clock may be off beyond its standard error, between like cameras.
 _BIAS_US = 2_000
 
@@ -38,6 +38,11 @@ def estimate(a: Survey, b: Survey, known: Known) -> Estimate:
         ):
             raise AlignmentError(f"{survey.recording.path} is too short to show any motion. {WAVE}")
     search = ClockSearch(a, b) if a.duration and b.duration else None
+    if search and search.bin_us * _LEAST_BINS > min(a.duration, b.duration) and not known.reading:
+        shorter = min(a, b, key=lambda survey: survey.duration).recording.path
+        raise AlignmentError(
+            f"{shorter} is too short beside the other. Cut the longer one with --start and --end"
+        )
     trains = _train(a), _train(b)
     verdicts: list[Verdict] = []
     for reading in [known.reading] if known.reading else _readings(a, b, trains):

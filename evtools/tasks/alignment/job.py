@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
 
-from evtools.core.choices import Footage, check_choice
+from evtools.core.choices import Flip, Footage, check_choice
 from evtools.core.errors import AlignmentError, SettingsError
 from evtools.core.limits import Size, check_positive, check_time_range
 from evtools.core.output import publishing
@@ -41,7 +41,7 @@ def align(
     preview: AnyPath | None = None,
     use: Footage | Sequence[Footage] | None = None,
     checkerboard: Size | None = None,
-    mirror: bool | None = None,
+    flip: Flip | None = None,
     offset_us: int | None = None,
     geometry: AnyPath | Rig | None = None,
     other_selection: Selection | None = None,
@@ -52,11 +52,11 @@ def align(
     """Estimate how `other`'s pixels and clock map to `ref`'s, or raise `AlignmentError`.
 
     `use` is "events" or "frames", or one for each recording. `checkerboard` counts a board's
-    inner corners. `mirror`, `offset_us` and the homography of `geometry` are taken as known.
+    inner corners. `flip`, `offset_us` and the homography of `geometry` are taken as known.
     `selection` holds for both recordings, and `other_selection` then changes it for `other`.
     """
     uses = _uses(use)
-    _check_settings(output, checkerboard, mirror, offset_us, geometry)
+    _check_settings(output, checkerboard, flip, offset_us, geometry)
     picture_format = None if preview is None else figure_format(preview)
     given = geometry if geometry is None or isinstance(geometry, Rig) else read_rig(geometry)
     with ExitStack() as resources:
@@ -78,7 +78,7 @@ def align(
             try:
                 homography = pair.homography_of(given) if given else None
                 clock = None if offset_us is None else pair.reading_of(offset_us)
-                found = estimate(*pair.compared, Known(homography, clock, mirror, checkerboard))
+                found = estimate(*pair.compared, Known(homography, clock, flip, checkerboard))
                 break
             except AlignmentError as error:
                 failure = failure or error
@@ -109,7 +109,7 @@ def _uses(use: Footage | Sequence[Footage] | None) -> list[Footage] | None:
 def _check_settings(
     output: AnyPath | None,
     board: Size | None,
-    mirror: bool | None,
+    flip: Flip | None,
     offset_us: int | None,
     geometry: object,
 ) -> None:
@@ -117,11 +117,13 @@ def _check_settings(
         raise SettingsError(f"{output}: the output must be a file that ends in .json")
     if board and min(check_positive("--checkerboard", n, _MAX_BOARD_CORNERS) for n in board) < 3:
         raise SettingsError("--checkerboard counts inner corners, and needs at least 3x3")
-    if geometry is not None and (board or mirror is not None or offset_us is not None):
+    if geometry is not None and (board or flip or offset_us is not None):
         raise SettingsError(
             "--geometry leaves only the clock to find, and does not go with --checkerboard, "
-            "--mirror or --offset"
+            "--flip or --offset"
         )
+    if flip is not None:
+        check_choice("--flip", flip, Flip)
     if offset_us is not None:
         check_time_range(offset_us / 2, offset_us / 2)
 

@@ -20,7 +20,7 @@ from evtools.tasks.alignment.rigs import Pair
 from evtools.tasks.figures import save_figure
 
 _SIDE = 800
-_MOMENTS = 3
+_MOMENTS = 2
 
 
 def draw_preview(surveys: Pair, found: Estimate, rig: Rig, path: Path, image_format: str) -> None:
@@ -67,7 +67,8 @@ def _draw_overlay(axes: Axes, surveys: Pair, found: Estimate, homography: Array)
 def _picture(survey: Survey, found: Estimate, grid: Grid) -> Array:
     """From 0 to 1: the edges of a frame if both cameras have frames, and else what moved."""
     comparison, pose = found.solution.comparison, found.solution.fit.pose
-    reach = max(comparison.schedule.reach / 2, comparison.schedule.least_reach)
+    level = found.solution.fit.clearest.level
+    reach = max(min(level.reach, comparison.schedule.reach / 4), comparison.schedule.least_reach)
     times = comparison.schedule.times(pose.clock, reach, 1 if comparison.by_edges else _MOMENTS)
     is_a = survey is comparison.a
     footage = comparison.footage[not is_a]
@@ -80,5 +81,6 @@ def _picture(survey: Survey, found: Estimate, grid: Grid) -> Array:
             axis=0
         )
     seen = grid.seen_by(survey.size)
-    low, high = np.quantile(picture[seen], [0.5, 0.985]) if seen.any() else (0, 1)
-    return np.asarray(((picture - low) / (high - low + 1e-9)).clip(0, 1) ** 0.7 * seen)
+    noise, mean = (np.median(picture[seen]), picture[seen].mean()) if seen.any() else (0, 0)
+    # Bands differ in contrast, and faint things must count as much as bright ones.
+    return np.asarray((1 - np.exp((noise - picture) / (3 * mean + 1e-9))).clip(0) * seen)
