@@ -1,4 +1,4 @@
-"""Read, convert and filter event recordings, and make tensors of them. See docs/python.md."""
+"""A toolkit for event-camera recordings. See docs/python.md."""
 
 from typing import TYPE_CHECKING
 

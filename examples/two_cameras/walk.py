@@ -40,7 +40,7 @@ run(f"simulate visible.npy --fps {FPS} -o visible.h5")
 run("simulate infrared.npy --timestamps infrared.txt -o infrared.h5")
 run("align visible.h5 infrared.h5 -o rig.json --preview check.png")
 run("pack visible.h5 infrared.h5 --align rig.json --band-names gray:550,ir:850 -o both.h5")
-run("render both.h5 --bands gray,ir --duration 20ms --start 1s --end 4s -o both.gif")
+run("render both.h5 --bands gray,ir --duration 20ms --start 1s --end 3s -o both.gif")
 run("voxelize both.h5 --bands gray,ir --bins 5 -o voxels.h5")
 
 rig = evtools.read_rig(folder / "rig.json")
