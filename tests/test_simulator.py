@@ -67,13 +67,28 @@ def test_a_ramp_gives_its_closed_form(rate, scale, is_textured):
     assert (found[..., 3] - t_us[0] == np.rint(np.arange(1, 12) * 0.2 / 2.3 * 1e6)).all()
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array([1, 2, 4, 8, 16, 255], np.uint8),
+        np.array([60_000, 6_000, 600, 60, 1], np.uint16),
+        np.array([65_535, 2_000, 100], np.uint16),
+        np.array([1, 0.1, 1e-3, 1e-5]),
+    ],
+    ids=["8 bits", "16 bits", "from white", "floats"],
+)
+def test_an_ideal_pixel_is_logarithmic_in_the_dark_too(values):
+    frames = values[:, None, None] * np.ones((4, 6), values.dtype)
+    assert_near(simulate(frames), plain_model(np.log(frames.astype(float)), times(frames)))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_random_frames_match_a_plain_transcription(seed):
     random = np.random.default_rng(seed)
     frames = random.integers(0, 256, (8, 17, 23), np.uint8)
     t_us = random.integers(1, 10 ** (seed + 2), 8).cumsum() - 5_000
     on, off = random.uniform(0.05, 0.5, 2)
-    sensor = Sensor.ideal(threshold_on=on, threshold_off=off, gamma=1.5)
+    sensor = Sensor.ideal(threshold_on=on, threshold_off=off, gamma=1.5, dark=5)
     levels = np.where(frames < 5, frames / 5 - 1, np.log(frames.clip(5) / 5))
     assert_near(Simulator(sensor)(frames, t_us), plain_model(1.5 * levels, t_us, on, off))
 
@@ -173,7 +188,8 @@ def test_a_picture_gives_the_same_events_at_any_depth(factor):
     picture = (texture(0) - 60).clip(0)
     frames = np.array([np.dstack([view(picture, 4 * k, c) for c in range(3)]) for k in range(4)])
     frames[0] = 0
-    assert simulate(frames * factor, Sensor()) == simulate(frames, Sensor())
+    for sensor in Sensor(), IDEAL:
+        assert simulate(frames * factor, sensor) == simulate(frames, sensor)
 
 
 @pytest.mark.parametrize(("low", "high"), [(12, 1_023), (100, 4_095), (7_000, 8_500)])

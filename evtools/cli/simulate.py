@@ -39,7 +39,7 @@ def _number(name: str, keyword: str, metavar: str, text: str) -> options.Decorat
 @_number("--leak", "leak_hz", "HZ", "Steady ON events at each pixel.  [default: 0.05]")
 @_number("--shot-noise", "shot_noise_hz", "HZ", "Random events at each pixel.  [default: 0.05]")
 @_number("--bandwidth", "bandwidth_hz", "HZ", "The pixel's low pass; 0 is none.  [default: 300]")
-@_number("--dark", "dark", "VALUE", "Linear below this, of 255.  [default: 20; 5 if ideal]")
+@_number("--dark", "dark", "VALUE", "Linear below this, of 255.  [default: 20]")
 @_number("--gamma", "gamma", "G", "Brightness is value^G; 2.2 linearises video.  [default: 1]")
 @click.option(
     "--upsample",

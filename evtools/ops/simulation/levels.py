@@ -9,6 +9,8 @@ from evtools.core.columns import Array
 from evtools.core.errors import note
 
 _STEPS_TO_MEDIAN = 500
+# Floats have no least step, and this share of the median stands in for one.
+_FAINTEST_SHARE = 1e-6
 # With fewer different values, they may be multiples of a step by design, as 1.0 is.
 _TELLING_VALUES = 16
 _WEIGHT_UNIT = 256
@@ -31,23 +33,25 @@ def usable(pixels: Array) -> Array:
     return np.where(np.isfinite(pixels) & (pixels > 0), pixels, 0)
 
 
-def value_step(pixels: Array) -> float | None:
-    """What counts as one step of 8-bit data in such pictures. None if this one is all black."""
-    if pixels.dtype == np.uint8:
-        return 1
-    if pixels.dtype == bool:
-        return 1 / 255
+def dark_value(pixels: Array, dark: float) -> float | None:
+    """`dark` steps of 8-bit data in such pictures' own values, or for 0 their least step.
+
+    None if this picture is all black, and does not tell.
+    """
+    if pixels.dtype in (np.uint8, bool):
+        return (dark or 1) / (255 if pixels.dtype == bool else 1)
     lit = pixels[pixels > 0]
     if not lit.size:
         return None
     values = np.unique(lit).astype(np.float64)
     # The ways in which 8-bit pictures are widened.
-    for step in (257, 256, 1, 1 / 255) if len(values) >= _TELLING_VALUES else (257,):
+    likely = (257,) if dark else ()
+    for step in (257, 256, 1, 1 / 255) if len(values) >= _TELLING_VALUES else likely:
         counts = values / step
         if np.allclose(counts, counts.round().clip(1, 255), rtol=0, atol=1e-4):
-            return step
-    step = float(np.median(lit)) / _STEPS_TO_MEDIAN
-    return step if pixels.dtype.kind == "f" else max(step, 1)
+            return (dark or 1) * step
+    step = float(np.median(lit)) * (1 / _STEPS_TO_MEDIAN if dark else _FAINTEST_SHARE)
+    return (dark or 1) * (step if pixels.dtype.kind == "f" else max(step, 1))
 
 
 def mixed(pixels: Array, weights: Array) -> Array:

@@ -8,11 +8,7 @@ from typing import Any, Self
 from evtools.core.errors import SettingsError
 
 MIN_THRESHOLD = 0.001
-_IDEAL = {
-    **dict.fromkeys(["mismatch", "refractory_us", "leak_hz", "shot_noise_hz", "bandwidth_hz"], 0),
-    # Below this, one step of 8-bit data is more than a usual threshold.
-    "dark": 5,
-}
+_IMPERFECTIONS = "mismatch", "refractory_us", "leak_hz", "shot_noise_hz", "bandwidth_hz", "dark"
 # Each field's option, and its least and greatest value.
 _RANGES = {
     "threshold": ("--threshold", MIN_THRESHOLD, 100),
@@ -24,13 +20,13 @@ _RANGES = {
     "shot_noise_hz": ("--shot-noise", 0, 10_000),
     "bandwidth_hz": ("--bandwidth", 0, 10**9),
     "gamma": ("--gamma", 0.1, 10),
-    "dark": ("--dark", 0.001, 255),
+    "dark": ("--dark", 0, 255),
 }
 
 
 @dataclass(frozen=True)
 class Sensor:
-    """A pixel model; see docs/simulate.md. A rate or a bandwidth of 0 is switched off.
+    """A pixel model; see docs/simulate.md. An imperfection of 0 is switched off.
 
     threshold: the change of log brightness that makes an event, unless `threshold_on` or
         `threshold_off` gives one polarity its own.
@@ -63,7 +59,7 @@ class Sensor:
     @classmethod
     def ideal(cls, **settings: Any) -> Self:
         """A sensor with no imperfections but those that `settings` name."""
-        return cls(**_IDEAL | settings)
+        return cls(**dict.fromkeys(_IMPERFECTIONS, 0) | settings)
 
     @property
     def thresholds(self) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from evtools.core.limits import check_pixels, check_time_range
 from evtools.core.samples import Frame
 from evtools.core.units import format_seconds
 from evtools.ops.simulation.crossings import Paths
-from evtools.ops.simulation.levels import Response, usable, value_step
+from evtools.ops.simulation.levels import Response, dark_value, usable
 
 Mixes = Mapping[int | None, Array]
 """Each band's weights of the channels, by its channel, or None for grey."""
@@ -27,14 +27,15 @@ class Shot(NamedTuple):
     follows_cut: bool = False
 
 
-def shots_of(frames: Iterable[Frame], dark: float, step: float | None) -> Iterator[Shot]:
+def shots_of(frames: Iterable[Frame], dark: float, value: float | None) -> Iterator[Shot]:
+    """`value` is `dark` in the frames' own values, if that is known."""
     last = None
     # Black has one level on any scale, so the scale can wait for a lit frame.
-    response = Response(dark * (step or 1))
+    response = Response(value or 1)
     for frame in frames:
         pixels = usable(_checked(frame, last))
-        if step is None and (step := value_step(pixels)):
-            response = Response(dark * step)
+        if value is None and (value := dark_value(pixels, dark)):
+            response = Response(value)
         last = frame
         yield Shot(frame, pixels, response)
 

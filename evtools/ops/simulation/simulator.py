@@ -33,7 +33,7 @@ class Simulator:
     upsample: "auto" follows optical flow in as many steps as the motion needs, a number in that
         many, and "off" not at all.
     detect_cuts: make no events of a scene cut.
-    value_step: the unit of the sensor's `dark` in the frames' values; found unless given.
+    dark_value: the sensor's `dark` in the frames' own values; found unless given.
     seed: a whole number from 0, or several.
 
     Each run starts afresh. It leaves the times of the frames after cuts in `cuts_us`, the number
@@ -48,7 +48,7 @@ class Simulator:
         gray_from: Sequence[int] | None = None,
         upsample: Upsample = "auto",
         detect_cuts: bool = True,
-        value_step: float | None = None,
+        dark_value: float | None = None,
         seed: int | Sequence[int] = 0,
         threads: int | None = None,
     ) -> None:
@@ -57,7 +57,7 @@ class Simulator:
         self._gray_from = gray_from
         self._n_steps = check_upsample(upsample)
         self._detect_cuts = detect_cuts
-        self._value_step = value_step and check_range("value_step", value_step, 1e-30, 1e30)
+        self._dark_value = dark_value and check_range("dark_value", dark_value, 1e-30, 1e30)
         self._seed = check_seed(seed)
         self._threads = thread_count(threads)
         self.cuts_us: list[int] = []
@@ -86,7 +86,7 @@ class Simulator:
     def stream(self, frames: Iterable[Frame]) -> Iterator[tuple[int | None, Events | Frame]]:
         """Each frame, after the events that lead up to it, which come with their channel."""
         self.cuts_us, self.n_scene_events, self.is_still = [], 0, True
-        shots = shots_of(frames, self.sensor.dark, self._value_step)
+        shots = shots_of(frames, self.sensor.dark, self._dark_value)
         if (first := next(shots, None)) is None:
             return
         mixes = self._mixes(first.pixels.shape[2])

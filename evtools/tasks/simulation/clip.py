@@ -22,7 +22,7 @@ from evtools.core.samples import Boxes, Frame, Imu, Triggers
 from evtools.core.track import Track
 from evtools.formats.labels.label_set import LabelSet
 from evtools.formats.packed.writer import write
-from evtools.ops.simulation.levels import gray_weights, mixed, usable, value_step
+from evtools.ops.simulation.levels import dark_value, gray_weights, mixed, usable
 from evtools.ops.simulation.sensor import Sensor
 from evtools.ops.simulation.simulator import Simulator, Upsample
 from evtools.ops.simulation.stills import Motion, MovingPicture
@@ -154,7 +154,7 @@ class ClipJob:
         sensor, tracks = self._settings.sensor, self._tracks
         pixels = usable(self._pixels)
         # The views lie between the stored values, and no longer tell their depth.
-        step = value_step(pixels)
+        dark = dark_value(pixels, sensor.dark)
         if tracks.mix:
             pixels = mixed(pixels, gray_weights(pixels.shape[2], tracks.mix))[..., np.newaxis]
         simulator = Simulator(
@@ -162,7 +162,7 @@ class ClipJob:
             bands=tracks.channels if tracks.bands else "gray",
             upsample="off",
             detect_cuts=False,
-            value_step=step,
+            dark_value=dark,
             seed=self._seed,
             threads=self._recording.threads,
         )
