@@ -129,6 +129,17 @@ def test_natural_order_without_hidden_files(tmp_path):
     assert times == [0, 333_333, 666_667, 1_000_000] and same(frames, FRAMES)
 
 
+def test_a_folder_loses_no_frame_to_its_format(tmp_path):
+    write_folder(tmp_path, FRAMES, ["0.png", "1.gif", "2.png", "3.png"])
+    views = [Image.fromarray(frame[..., 0]) for frame in FRAMES]
+    views[0].save(tmp_path / "preview.gif", save_all=True, append_images=views[1:])
+    (tmp_path / "2.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    assert same(read_frames(tmp_path, fps=3)[1], FRAMES)
+    (tmp_path / "2.png").unlink()
+    with pytest.raises(InputError, match=r"2\.HEIC: is not PNG"):
+        read_frames(tmp_path, fps=3)
+
+
 LISTS = {
     "timestamps.txt": "1.0\n1.04\n1.1\n1.25\n",
     "Times.TXT": "\ufeff1000000\r\n1040000\r\n1100000\r\n1250000\r\n\r\n",

@@ -189,6 +189,17 @@ def test_many_pictures_are_mirrored_and_a_bad_one_is_named(run):
     assert read("c.h5") == read("out/cats/c.h5") != read("out/a.h5")
 
 
+def test_no_photograph_is_passed_over_for_its_format(run):
+    save_picture("in/a.gif")
+    Path("in/b.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    Path("labels").mkdir()
+    Path("labels/a.txt").write_text("0 0.5 0.5 0.2 0.2")
+    said = run(*"simulate in -o out/ --motion pan --labels labels".split(), status=1).stderr
+    assert "b.heic: is a HEIC" in said and "1 of 2 inputs failed" in said
+    with evtools.open("out/a.h5") as recording:
+        assert len(recording.boxes()) == 3
+
+
 def test_a_folder_stands_for_its_clips(run):
     for number, frame in enumerate(clip()):
         save_picture(f"in/take.1/{number}.png", frame[..., 0])

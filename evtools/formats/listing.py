@@ -6,8 +6,12 @@ from pathlib import Path
 
 from evtools.formats.naming import by_numbers
 
-PICTURE_SUFFIXES = frozenset(
-    ".png .jpg .jpeg .jfif .tif .tiff .bmp .pgm .ppm .pbm .pnm .webp".split()
+# These are pictures too, so that a folder with one is refused and does not lose it.
+UNREAD_SUFFIXES = frozenset(
+    ".heic .heif .avif .jxl .jp2 .exr .pfm .tga .dng .cr2 .cr3 .nef .arw .raf .orf".split()
+)
+PICTURE_SUFFIXES = UNREAD_SUFFIXES.union(
+    ".png .jpg .jpeg .jfif .tif .tiff .bmp .pgm .ppm .pbm .pnm .webp .gif".split()
 )
 
 

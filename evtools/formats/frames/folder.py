@@ -15,14 +15,22 @@ from evtools.core.source import Folder, Source
 from evtools.formats.frames.axes import is_timed
 from evtools.formats.frames.base import Form, FrameReader, Numbered
 from evtools.formats.frames.frame_lists import lists_in, names_in, timed_files
-from evtools.formats.frames.pictures import read_picture
+from evtools.formats.frames.pictures import is_animated_gif, read_picture
 from evtools.formats.frames.timing import given_times, times_in_names
-from evtools.formats.listing import PICTURE_SUFFIXES, entries_in, files_in
+from evtools.formats.listing import PICTURE_SUFFIXES, UNREAD_SUFFIXES, entries_in, files_in
 
 
 def pictures_in(folder: Path, recursive: bool = False) -> list[Path]:
-    """In natural order, without hidden files."""
-    return files_in(folder, PICTURE_SUFFIXES, recursive)
+    """In natural order, without hidden files, and originals that have a copy we can read."""
+    files = files_in(folder, PICTURE_SUFFIXES, recursive)
+    unread = {file for file in files if file.suffix.lower() in UNREAD_SUFFIXES}
+    copies = {file.with_suffix("") for file in files if file not in unread} if unread else set()
+    return [file for file in files if file not in unread or file.with_suffix("") not in copies]
+
+
+def stills_in(folder: Path) -> list[Path]:
+    """The pictures that may be frames. An animation beside them is a video of its own."""
+    return [file for file in pictures_in(folder) if not is_animated_gif(file)]
 
 
 class _Frames(Folder):
@@ -96,7 +104,7 @@ class FolderReader(FrameReader):
 
 
 def _frames_in(folder: Path, lists: list[Path]) -> list[Path]:
-    if pictures := pictures_in(folder):
+    if pictures := stills_in(folder):
         return pictures
     others = {listing.resolve() for listing in (*lists, *lists_in(folder))}
     return [file for file in files_in(folder, {".npy"}) if file.resolve() not in others]

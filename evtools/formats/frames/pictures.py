@@ -5,7 +5,9 @@ import pkgutil
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -35,6 +37,17 @@ def read_picture(file: Traversable, axes: str | None = None) -> Array:
         raise type(error)(f"its image {file.name}: {error}") from error
     except OSError as error:
         raise InputError(f"its image {file.name} cannot be read: {error.strerror}") from error
+
+
+def is_animated_gif(file: Path) -> bool:
+    if file.suffix.lower() == ".gif":
+        from PIL.GifImagePlugin import GifImageFile
+        from PIL.Image import DecompressionBombError
+
+        # Reading it as a picture names any damage.
+        with suppress(*_ERRORS, struct.error, DecompressionBombError), GifImageFile(file) as image:
+            return image.is_animated
+    return False
 
 
 class PictureReader(FrameReader):
@@ -68,9 +81,9 @@ def _decoded(data: bytes, axes: str | None) -> Array:
         stack = pkgutil.resolve_name(f"evtools.formats.frames.{name}")
         with stack(io.BytesIO(data), Hints(axes=axes), is_one_frame=True) as opened:
             return opened.only_frame()
-    kind = marks.kind_of(data, marks.PICTURES)
+    kind = marks.kind_of(data, marks.PICTURES | {"Gif": marks.VIDEOS["gif"]})
     if kind is None:
-        raise InputError("is not PNG, JPEG, TIFF, BMP, PNM, WebP or NPY. Convert or remove it")
+        raise InputError("is not PNG, JPEG, TIFF, BMP, PNM, WebP, GIF or NPY. Convert or remove it")
     try:
         header = _PNM_HEADER.match(data)
         return _deep_pnm(header, data) if header and int(header[4]) > 255 else _plain(kind, data)

@@ -1,6 +1,6 @@
 """Video, through PyAV, with the container's own time for each frame."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
 from functools import cached_property
@@ -54,8 +54,9 @@ class VideoReader(FrameReader):
         times = given_times(self._hints, self._schedule.n_recorded)
         return None if times is None else times[self._schedule.places]
 
-    def frame_files(self) -> list[Path]:
-        return []
+    def frame_files(self) -> Sequence[Path]:
+        # Counting takes a pass, and only a GIF is likely to be a picture.
+        return super().frame_files() if demuxer_of(self.source) == "gif" else []
 
     def _count(self) -> int:
         return len(self._schedule.stamps)

@@ -8,7 +8,7 @@ from pathlib import Path
 from evtools.core.errors import EvtoolsError, InputError, note
 from evtools.core.recording import Recording
 from evtools.core.samples import Frame
-from evtools.formats.frames.folder import pictures_in
+from evtools.formats.frames.folder import stills_in
 from evtools.formats.naming import by_numbers
 from evtools.tasks.opening import holds_nothing, open_recording
 
@@ -25,8 +25,8 @@ def clips_in(folder: Path) -> Iterator[Path]:
     """The videos, stacks, recordings and folders of frames at any depth, or the folder itself."""
     entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
     entries.sort(key=lambda path: by_numbers(path.name))
-    pictures = pictures_in(folder)
-    clips = {path for path in entries if path.suffix.lower() in _CLIP_SUFFIXES}
+    pictures = stills_in(folder)
+    clips = {path for path in entries if path.suffix.lower() in _CLIP_SUFFIXES} - {*pictures}
     if pictures and _is_stack(pictures[0]):
         clips, pictures = {*clips, *pictures}, []
     is_marked = any((folder / name).is_file() for name in _MARKS_OF_A_RECORDING)
