@@ -189,6 +189,15 @@ def test_many_pictures_are_mirrored_and_a_bad_one_is_named(run):
     assert read("c.h5") == read("out/cats/c.h5") != read("out/a.h5")
 
 
+def test_packed_frames_keep_their_band_names(run):
+    np.save("in.npy", clip(3))
+    run(*"pack in.npy --fps 9 --band-names uv:365,nir:850,swir -o frames.h5".split())
+    run(*"simulate frames.h5 --bands swir,uv -o seq.h5".split())
+    with evtools.open("seq.h5") as recording:
+        found = [(band.channel, band.name, band.wavelength_nm) for band in recording.bands]
+    assert found == [(0, "uv", 365), (2, "swir", None)]
+
+
 def test_no_photograph_is_passed_over_for_its_format(run):
     save_picture("in/a.gif")
     Path("in/b.heic").write_bytes(b"\0\0\0\x18ftypheic")

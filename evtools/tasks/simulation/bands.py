@@ -66,7 +66,7 @@ def _channels(device: Device, n_channels: int, names: Sequence[BandName]) -> lis
         return [Band(channel, *name) for channel, name in enumerate(names)]
     if n_channels == 1 and device.stream_band:
         return [device.stream_band]
-    named = {band.channel: band for band in device.bands}
-    if n_channels == 3 and not any(band.name for band in device.bands):
+    named = {band.channel: band for band in device.frame_bands or device.bands}
+    if n_channels == 3 and not any(band.name for band in named.values()):
         return list(_RGB)
     return [named.get(channel, Band(channel)) for channel in range(n_channels)]
