@@ -1,4 +1,5 @@
 import math
+import threading
 
 import cv2
 import numpy as np
@@ -174,6 +175,15 @@ def test_bands_are_independent():
     noisy = simulate(frames, Sensor(), bands="each")
     assert not np.array_equal(rows(noisy[noisy.band == 0]), rows(noisy[noisy.band == 1]))
     assert noisy[noisy.band == 1] == simulate(frames, Sensor(), bands=[1])
+
+
+def test_threads_last_from_frame_to_frame(monkeypatch):
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda self: started.append(start(self)))
+    frames = np.random.default_rng(0).integers(100, 130, (6, 256, 512), np.uint8)
+    events = simulate(frames, upsample="off", detect_cuts=False, threads=2)
+    assert len(started) == 1
+    assert events == simulate(frames, upsample="off", detect_cuts=False, threads=1)
 
 
 def test_grey_is_luma_or_a_mean():

@@ -75,6 +75,22 @@ def ordered_map(
         raise failures.pop()
 
 
+class Crew:
+    """The caller's thread and some helpers, which end when this is dropped.
+
+    It is for a loop of short jobs, where new threads in each round would scatter their memory
+    over more and more of the allocator's arenas.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._helpers = ThreadPoolExecutor(max(threads - 1, 1))
+
+    def map(self, work: Callable[[Job], Result], jobs: list[Job]) -> list[Result]:
+        others = self._helpers.map(work, jobs[1:])
+        return [work(jobs[0]), *others]
+
+
 def batches(items: Iterable[Job], cost: Callable[[Job], int], budget: int) -> Iterator[list[Job]]:
     """Group small items until their cost reaches `budget`, to spread a thread's overhead."""
     batch: list[Job] = []

@@ -10,7 +10,7 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.errors import LimitError
 from evtools.core.events import Events
-from evtools.core.parallel import ordered_map
+from evtools.core.parallel import Crew
 from evtools.core.units import format_seconds
 from evtools.ops.noise import REFRACTORY_FROM_KEPT, NoiseFilter
 from evtools.ops.selecting import taken
@@ -38,8 +38,9 @@ _FLICKER_RATE = 3e-5
 
 class PixelArray:
     def __init__(
-        self, sensor: Sensor, levels: Array, t_us: int, random: np.random.Generator, threads: int
+        self, sensor: Sensor, levels: Array, t_us: int, random: np.random.Generator, crew: Crew
     ) -> None:
+        self._crew = crew
         self._sensor = sensor
         self._random = random
         self._levels = levels
@@ -48,7 +49,7 @@ class PixelArray:
         lag = np.zeros(levels.shape, np.float32)
         self._pixels = Pixels(levels.copy(), lag, self._mismatch(), self._mismatch())
         self._leaks = shuffled_places((height if sensor.leak_hz else 0, width), random)
-        n_parts = min(threads, max(levels.size // _PIXELS_PER_THREAD, 1))
+        n_parts = min(crew.threads, max(levels.size // _PIXELS_PER_THREAD, 1))
         self._row_parts = np.array_split(np.arange(height), n_parts)
         self._refractory = NoiseFilter(REFRACTORY_FROM_KEPT, (width, height), sensor.refractory_us)
         self._n_steps = 0
@@ -112,7 +113,7 @@ class PixelArray:
     def _crossings(self, levels: Array, paths: Paths, span: Span) -> list[Array]:
         """Keys in the order of their pixels, however those are shared out."""
         work = partial(cross, self._levels, levels, paths, self._pixels, span)
-        return list(ordered_map(work, self._row_parts, len(self._row_parts)))
+        return self._crew.map(work, self._row_parts)
 
     def _noise(self, start_us: int, duration_us: int) -> list[Array]:
         sensor, random, n_pixels = self._sensor, self._random, self._levels.size

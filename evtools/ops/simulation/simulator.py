@@ -12,7 +12,7 @@ from evtools.core.errors import InputError, SettingsError
 from evtools.core.events import Events, whole_numbers
 from evtools.core.limits import check_positive
 from evtools.core.ordering import merge_bands
-from evtools.core.parallel import thread_count
+from evtools.core.parallel import Crew, thread_count
 from evtools.core.samples import Frame
 from evtools.ops.simulation.crossings import NO_MOTION
 from evtools.ops.simulation.levels import gray_weights
@@ -90,13 +90,14 @@ class Simulator:
         if (first := next(shots, None)) is None:
             return
         mixes = self._mixes(first.pixels.shape[2])
+        crew = Crew(self._threads)
         arrays = {
             channel: PixelArray(
                 self.sensor,
                 first.response.levels(first.pixels, weights),
                 first.frame.t,
                 np.random.default_rng([0 if channel is None else channel + 1, *self._seed]),
-                self._threads,
+                crew,
             )
             for channel, weights in mixes.items()
         }
