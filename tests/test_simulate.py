@@ -209,6 +209,13 @@ def test_no_photograph_is_passed_over_for_its_format(run):
         assert len(recording.boxes()) == 3
 
 
+def test_a_folder_of_cubes_is_an_image_set(run):
+    Path("in").mkdir()
+    np.save("in/cube.npy", clip(5)[0])
+    run(*"simulate in -o out/ --motion saccade --bands each".split())
+    assert set(read("out/cube.h5").band) == set(range(5))
+
+
 def test_a_folder_stands_for_its_clips(run):
     for number, frame in enumerate(clip()):
         save_picture(f"in/take.1/{number}.png", frame[..., 0])

@@ -8,7 +8,8 @@ from pathlib import Path
 from evtools.core.errors import EvtoolsError, InputError, note
 from evtools.core.recording import Recording
 from evtools.core.samples import Frame
-from evtools.formats.frames.folder import stills_in
+from evtools.formats.frames.folder import pictures_in, stills_in
+from evtools.formats.listing import files_in
 from evtools.formats.naming import by_numbers
 from evtools.tasks.opening import holds_nothing, open_recording
 
@@ -45,6 +46,11 @@ def clips_in(folder: Path) -> Iterator[Path]:
     if passed_over:
         more = f" and {len(passed_over) - 1:,} more" * (len(passed_over) > 1)
         note(f"{folder}: passed over {passed_over[0]}{more}, as not named like a video or a stack")
+
+
+def photographs_in(folder: Path) -> list[Path]:
+    """The pictures at any depth, or else the arrays."""
+    return pictures_in(folder, recursive=True) or files_in(folder, {".npy"}, recursive=True)
 
 
 def first_frames(frames: Iterator[Frame], recording: Recording, is_moved: bool) -> list[Frame]:

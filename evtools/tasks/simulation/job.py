@@ -1,7 +1,6 @@
 """`simulate`: videos, stacks and photographs into packed recordings with events."""
 
 from collections.abc import Sequence
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Unpack
@@ -12,7 +11,6 @@ from evtools.core.errors import SettingsError, note
 from evtools.core.parallel import thread_count
 from evtools.core.progress import Progress, silent
 from evtools.core.units import format_seconds
-from evtools.formats.frames.folder import pictures_in
 from evtools.formats.labels.reading import read_labels
 from evtools.formats.sinks.registry import extension
 from evtools.ops.simulation.sensor import Sensor
@@ -21,7 +19,7 @@ from evtools.ops.simulation.stills import Motion
 from evtools.tasks.batch import Pair, pair_up, run_each
 from evtools.tasks.opening import AnyPath, Selection, open_recording
 from evtools.tasks.simulation.clip import Clip, ClipJob, Settings
-from evtools.tasks.simulation.inputs import clips_in
+from evtools.tasks.simulation.inputs import clips_in, photographs_in
 
 _LISTED_CUTS = 10
 
@@ -85,7 +83,7 @@ def simulate(
 
     threads = thread_count(selection.get("threads"))
     if paths and extension(output) == "" and output != "-":
-        inputs_in = partial(pictures_in, recursive=True) if motion else clips_in
+        inputs_in = photographs_in if motion else clips_in
         pairs = pair_up(paths, Path(output), ".h5", inputs_in)
         clips, failure = run_each(work, pairs, threads, progress)
     elif len(paths) != 1 or (motion and paths[0].is_dir()):
