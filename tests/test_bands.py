@@ -18,7 +18,7 @@ from tests.builders.aedat4 import events_packet, write_aedat4_packets
 from tests.builders.common import SIZE, random_events
 from tests.builders.packed import write_ms_evs, write_multispectral
 from tests.builders.prophesee import write_dat
-from tests.builders.rigs import write_camera
+from tests.builders.warps import write_camera
 
 
 def write_bands(path, *devices):

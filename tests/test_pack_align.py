@@ -16,7 +16,7 @@ from tests import reference
 from tests.builders.aedat4 import write_aedat4, write_davis
 from tests.builders.common import SIZE, random_events
 from tests.builders.prophesee import write_evt3
-from tests.builders.rigs import MIRROR, OTHER_SIZE, ref_time, warped, write_camera, write_rig
+from tests.builders.warps import MIRROR, OTHER_SIZE, ref_time, warped, write_camera, write_rig
 
 DATA = Path(__file__).parent / "data"
 RIG = DATA / "rig_v1.json"

@@ -9,7 +9,7 @@ import evtools
 from evtools import EvtoolsError, InputError, Rig
 from evtools.core.rig import Camera
 from evtools.formats.rig import rig_fields, rig_json
-from tests.builders.rigs import MIRROR, ref_time, write_rig
+from tests.builders.warps import MIRROR, ref_time, write_rig
 
 STORED = Path(__file__).parent / "data/rig_v1.json"
 IDENTITY = np.eye(3).tolist()

@@ -8,7 +8,7 @@ from evtools import Boxes, InputError
 from evtools.ops.geometry import move_boxes
 from evtools.ops.warp import Warp
 from tests.builders.common import SIZE, random_events
-from tests.builders.rigs import MIRROR, OTHER_SIZE, lands, through, warped
+from tests.builders.warps import MIRROR, OTHER_SIZE, lands, through, warped
 
 
 @pytest.fixture(params=["numpy", "kernels"])
