@@ -97,17 +97,13 @@ def test_the_result_does_not_depend_on_threads(cameras):
     assert (one.homography == four.homography).all() and one.time_offset_us == four.time_offset_us
 
 
-def test_each_cameras_own_readout_bursts_do_not_pull_the_clock(tmp_path, cameras):
+def test_each_cameras_own_readout_bursts_do_not_pull_the_clock(cameras):
     random = np.random.default_rng(0)
-    paths = []
-    for path, truth, phase_us in zip(cameras(), (PLAIN, TRUTH), (0, 3_000), strict=True):
-        with evtools.open(path) as recording:
-            events = recording.read()
+    paths = cameras()
+    for path, truth, phase_us in zip(paths, (PLAIN, TRUTH), (0, 3_000), strict=True):
         t = truth.time(np.arange(450_000, 2_900_000, 40_000) + phase_us).repeat(2_000)
         x, y = random.integers(0, truth.size, (len(t), 2)).T
-        bursts = evtools.Events(t + random.integers(0, 100, len(t)), x, y, np.ones(len(t)))
-        both = evtools.Events.concatenate([events, bursts])
-        paths.append(write_camera(path, truth.size, both[both.t.argsort(kind="stable")]))
+        with_more(path, truth.size, t + random.integers(0, 100, len(t)), x, y)
     assert TRUTH.error_us(evtools.align(*paths), 1_500_000) < 500
 
 
@@ -184,6 +180,72 @@ def test_uneven_pulses_settle_a_flicker(tmp_path):
 def test_steady_pulses_sharpen_the_scenes_clock(tmp_path):
     rig = evtools.align(*with_pulses(tmp_path, wandering(), np.arange(7, 3_400_000, 33_333)))
     assert "trigger pulses" in rig.method and TRUTH.error_us(rig, 1_500_000) <= 1
+
+
+def test_pulses_that_the_motion_contradicts_are_passed_over(tmp_path):
+    ref = film(tmp_path / "ref.h5", "events", wandering(), pulses=[1_500_000])
+    late = TRUTH.time(np.array([1_540_000]))
+    other = film(tmp_path / "other.h5", "events", wandering(), TRUTH, 0.4137, pulses=late)
+    with pytest.warns(evtools.Note, match="ms from the clock of 1 trigger pulse, which is passed"):
+        rig = evtools.align(ref, other)
+    assert TRUTH.error_us(rig, 1_500_000) < 2_500
+
+
+def test_a_geometry_is_refused_once_the_cameras_have_moved(cameras):
+    paths = cameras(picture=shaken)
+    for shift, words in (3, "moved by [23] px"), (12, "Check --geometry too"):
+        stale = np.array([[1, 0, shift], [0, 1, 0], [0, 0, 1]]) @ np.linalg.inv(TRUTH.view)
+        with pytest.raises(evtools.AlignmentError, match=words):
+            evtools.align(*paths, geometry=evtools.Rig(stale))
+
+
+def test_a_dropped_frame_is_not_taken_for_a_drift(tmp_path):
+    def skipping(seconds):
+        return wandering()(seconds + (seconds > 3) / 25)
+
+    ref = film(tmp_path / "ref.h5", "frames", wandering(), seconds=6, fps=25)
+    other = film(tmp_path / "other.h5", "frames", skipping, TRUTH, 0.4137, seconds=6, fps=25)
+    with pytest.raises(evtools.AlignmentError, match="frames were dropped"):
+        evtools.align(ref, other)
+
+
+def shaken(seconds):
+    courses = np.sin(np.array([[3.1, 7.3], [4.3, 9.7]]) * seconds + 1) @ (7, 3)
+    return cv2.warpAffine(wandering()(0), np.column_stack([np.eye(2), courses]), SIZE, borderMode=1)
+
+
+@pytest.mark.parametrize("later_s", [4, 9, 17])
+def test_two_takes_of_a_shaken_rig_are_refused(tmp_path, later_s):
+    ref = film(tmp_path / "ref.h5", "events", shaken, seconds=1.5, fps=100)
+    other = film(tmp_path / "other.h5", "events", shaken, TRUTH, later_s, seconds=1.5, fps=100)
+    with pytest.raises(evtools.AlignmentError):
+        evtools.align(ref, other)
+
+
+def with_more(path, size, t, x, y):
+    with evtools.open(path) as recording:
+        events = recording.read()
+    both = evtools.Events.concatenate([events, evtools.Events(t, x, y, np.arange(len(t)) % 2)])
+    return write_camera(path, size, both[both.t.argsort(kind="stable")])
+
+
+def test_a_lamp_that_one_camera_sees_is_left_out(cameras):
+    ref, other = cameras()
+    random = np.random.default_rng(0)
+    x, y = random.integers((20, 90), (36, 106), (5_000_000, 2)).T
+    with_more(ref, SIZE, random.integers(0, 2_970_000, len(x)), x, y)
+    rig = evtools.align(ref, other)
+    assert TRUTH.error_px(rig, POINTS) < 0.3 and TRUTH.error_us(rig, 1_500_000) < 2_500
+
+
+def test_a_long_idle_start_is_left_out(cameras):
+    random = np.random.default_rng(0)
+    paths = cameras()
+    for path, truth, idle_s in zip(paths, (PLAIN, TRUTH), (600, 400), strict=True):
+        x, y = random.integers(0, truth.size, (1_000 * idle_s, 2)).T
+        with_more(path, truth.size, truth.time(random.integers(-idle_s * 10**6, 0, len(x))), x, y)
+    rig = evtools.align(*paths)
+    assert TRUTH.error_px(rig, POINTS) < 0.3 and TRUTH.error_us(rig, 1_500_000) < 2_500
 
 
 def board(seconds, moves=True):

@@ -52,8 +52,8 @@ def test_steady_pulses_need_the_scene(lost):
     trains = heard(np.arange(17, 70e6, 33_333), np.random.default_rng(0), lost)
     assert pulses.by_pattern(*trains) is None
     near = Clock(CLOCK.offset + 1_500, 60e-6)
-    assert_is_the_clock(pulses.nearest_to(*trains, Reading(near, 500, ""), bias=2_000))
-    assert pulses.nearest_to(*trains, Reading(near, 8_000, ""), bias=2_000) is None
+    assert_is_the_clock(pulses.nearest_to(*trains, Reading(near, 500, "", bias=2_000)))
+    assert pulses.nearest_to(*trains, Reading(near, 8_000, "", bias=2_000)) is None
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -61,7 +61,7 @@ def test_unrelated_pulses_give_no_clock(seed):
     random = np.random.default_rng(seed)
     a, b = (pulses.Train(np.sort(random.uniform(0, 60e6, 20)), 60e6) for _ in range(2))
     assert pulses.by_pattern(a, b) is None
-    assert pulses.nearest_to(a, b, Reading(CLOCK, 500, ""), bias=2_000) is None
+    assert pulses.nearest_to(a, b, Reading(CLOCK, 500, "", bias=2_000)) is None
 
 
 def test_cross_correlation_is_numpys():

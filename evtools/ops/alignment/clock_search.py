@@ -9,7 +9,7 @@ import numpy as np
 from evtools.core.columns import Array
 from evtools.core.rig import project
 from evtools.ops.alignment.features import evened
-from evtools.ops.alignment.pose import Clock, Region
+from evtools.ops.alignment.pose import Clock, Pose, Region
 from evtools.ops.alignment.signals import cross_correlation, summit
 from evtools.ops.alignment.survey import Survey
 
@@ -20,6 +20,7 @@ _BINS = 1_024
 _MOST_BINS = 8_192
 _COMPONENTS = 12
 _SEGMENTS = 12
+_LEAST_LASTING = 0.05
 
 
 class Lag(NamedTuple):
@@ -29,7 +30,7 @@ class Lag(NamedTuple):
 
 class ClockSearch:
     def __init__(self, a: Survey, b: Survey) -> None:
-        self._surveys = a, b
+        self.surveys = a, b
         shorter, longer = sorted([a.duration, b.duration])
         self._finest = max(a.overview.bin_us, b.overview.bin_us, a.period / 2, b.period / 2)
         self.bin_us = max(
@@ -46,14 +47,25 @@ class ClockSearch:
         curve = cross_correlation(self._a, self._a)[len(self._a) :]
         return float((np.append(curve < curve[:1] / 2, True).argmax() + 1) * self.bin_us)
 
-    def liveliness(self) -> list[float]:
-        """For each camera, a measure of change that lasts, which noise keeps below 1."""
-        found = []
-        for survey, series in zip(self._surveys, (self._a, self._b), strict=True):
+    def still_survey(self) -> Survey | None:
+        """A camera in which no change lasts, as none does in noise."""
+        for survey, series in zip(self.surveys, (self._a, self._b), strict=True):
             lag = max(round(3 * survey.period / self.bin_us), 1)
-            likeness = np.vdot(series[lag:], series[:-lag]) / (np.vdot(series, series) + 1e-9)
-            found.append(float(abs(likeness) / 0.05) if len(series) > 8 * lag else 1.0)
-        return found
+            lasting = abs(np.vdot(series[lag:], series[:-lag]))
+            if len(series) > 8 * lag and lasting <= _LEAST_LASTING * np.vdot(series, series):
+                return survey
+        return None
+
+    def rivalry(self, pose: Pose) -> float:
+        """The best agreement at another offset, as a share of that at the pose's."""
+        offsets, curve = self.agreement(pose.homography)
+        offset = pose.clock.offset + pose.clock.drift * self.surveys[0].duration / 2
+        is_near = abs(offsets - offset) <= self.time_scale / 2 + self.bin_us
+        weighed = np.nan_to_num(curve * np.sqrt(self._shares))
+        is_peak = (weighed >= np.roll(weighed, 1)) & (weighed >= np.roll(weighed, -1))
+        return float(
+            weighed[is_peak & ~is_near].max(initial=0) / weighed[is_near].max(initial=1e-9)
+        )
 
     def activity(self, times: Array) -> Array:
         """How much stands out in A at each time."""
@@ -77,7 +89,7 @@ class ClockSearch:
 
     def drifting(self, homography: Array, clock: Clock) -> Clock:
         """The line through the best lags of a long recording's parts, in the finest bins."""
-        if MAX_DRIFT * self._surveys[0].duration < 2 * self._finest + self.time_scale / 2:
+        if MAX_DRIFT * self.surveys[0].duration < 2 * self._finest + self.time_scale / 2:
             return clock
         a, b = self._paired(*self._series(self._finest), homography)
         reach = round(MAX_DRIFT * len(a) + 2 * self.bin_us / self._finest) + 1
@@ -102,19 +114,17 @@ class ClockSearch:
 
     def _series(self, bin_us: float) -> tuple[Array, Array]:
         """Each cell's activity over time, less its own mean."""
-        a, b = (evened(_despiked(survey.overview.activity(bin_us))) for survey in self._surveys)
+        a, b = (evened(_despiked(survey.overview.activity(bin_us))) for survey in self.surveys)
         return a - a.mean(axis=0), b - b.mean(axis=0)
 
     def _paired(self, a: Array, b: Array, homography: Array) -> tuple[Array, Array]:
         """The cells of A that B sees, and B's activity at each of them."""
-        a_grid, b_grid = (survey.overview.grid for survey in self._surveys)
+        a_grid, b_grid = (survey.overview.grid for survey in self.surveys)
         points = Region.of_sensor(a_grid.size).lattice(4 * max(a_grid.size) + 2)
         moved = project(b_grid.matrix @ np.linalg.inv(a_grid.matrix @ homography), points)
         shares = np.zeros((b.shape[1], a.shape[1]), np.float32)
-        (b_cells, b_inside), (a_cells, a_inside) = (
-            _cells(moved, b_grid.size),
-            _cells(points, a_grid.size),
-        )
+        a_cells, a_inside = _cells(points, a_grid.size)
+        b_cells, b_inside = _cells(moved, b_grid.size)
         np.add.at(shares, (b_cells[b_inside & a_inside], a_cells[b_inside & a_inside]), 1)
         totals = shares.sum(axis=0)
         seen = totals > totals.max() / 2
@@ -126,9 +136,8 @@ class ClockSearch:
             np.concatenate([[0], np.cumsum(each, dtype=float)]) for each in (a, b)
         )
         first, stop = (-self._lags).clip(0), np.minimum(len(a), len(b) - self._lags)
-        return a_totals[stop] - a_totals[first], b_totals[stop + self._lags] - b_totals[
-            first + self._lags
-        ]
+        b_first, b_stop = first + self._lags, stop + self._lags
+        return a_totals[stop] - a_totals[first], b_totals[b_stop] - b_totals[b_first]
 
     def _normalised(self, sums: Array, a: Array, b: Array) -> Array:
         a_energy, b_energy = self._sums((a * a).sum(axis=1), (b * b).sum(axis=1))

@@ -1,5 +1,6 @@
 """The survey of a camera's events."""
 
+from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
@@ -12,21 +13,26 @@ from evtools.ops.alignment.event_footage import EventFootage
 from evtools.ops.alignment.footage import Footage
 from evtools.ops.alignment.overview import Overview
 from evtools.ops.alignment.survey import Survey
-from evtools.ops.hot_pixels import PixelCounter, find_hot_pixels
+from evtools.ops.hot_pixels import PixelCounter, find_hot_pixels, rows_off
+from evtools.ops.selecting import taken
 
 HELD_EVENTS = 7_000_000
 _BIN_EVENTS = 200
 
 
 class EventSurvey(Survey):
+    """`ignored` masks pixels to leave out, and must leave some events."""
+
     kind = "events"
 
-    def __init__(self, recording: Recording, advance: Advance) -> None:
+    def __init__(
+        self, recording: Recording, advance: Advance, ignored: Array | None = None
+    ) -> None:
         super().__init__(recording)
-        self.size = recording.size
+        self.size, self._ignored = recording.size, ignored
         self.overview, counter = Overview(self.size, shift=6), PixelCounter(self.size)
         store, n_events = _Store(), 0
-        for events in recording.events(advance=advance):
+        for events in self._kept(recording.events(advance=advance)):
             if not n_events:
                 self.start_us = int(events.t[0])
             n_events += len(events)
@@ -46,11 +52,16 @@ class EventSurvey(Survey):
         edges, store = np.ceil(spans).astype(np.int64) + self.start_us, _Store()
         # Each event is taken once, where spans overlap.
         edges[1:, 0] = np.maximum(edges[1:, 0], edges[:-1, 1])
-        for events in chain.from_iterable(view.events() for view in self._views(edges)):
+        for events in self._kept(chain.from_iterable(view.events() for view in self._views(edges))):
             rows = events.t.searchsorted(edges)
             for first, stop in rows[rows[:, 0] < rows[:, 1]]:
                 store.add(events[first:stop].shifted(-self.start_us))
         return EventFootage(store.events, self._counts, np.diff(edges).sum())
+
+    def _kept(self, chunks: Iterable[Events]) -> Iterable[Events]:
+        if (ignored := self._ignored) is None:
+            return chunks
+        return filter(len, (taken(events, rows_off(events, ignored)) for events in chunks))
 
 
 class _Store:

@@ -8,11 +8,14 @@ import numpy as np
 
 from evtools.core.columns import Array
 from evtools.ops.alignment.blocks import SIDE, Blocks
+from evtools.ops.alignment.footage import PAIR_SPAN
 from evtools.ops.alignment.pose import Grid, Pose
 
 # Errors within a tile and a share of the time are taken to go together.
 _TILE_CELLS = 2 * SIDE
 _PERIODS = 6
+# Latency changes with the speed and the light, which are the same all over the picture.
+_SPELLS = 16
 
 
 class Level(NamedTuple):
@@ -60,9 +63,22 @@ class Measurement:
         shifts = np.linalg.norm(np.linalg.pinv(damped) @ pulls[..., None], axis=(1, 2)).clip(max=3)
         return float(shifts @ strengths / (strengths.sum() + 1e-12) * self.level.cell)
 
+    @property
+    def wander(self) -> float:
+        """The longest delay that a well-seen stretch of the time would still like."""
+        rows = np.column_stack([self.blocks.pull[:, 2], self.blocks.curvature[:, 2, 2]])
+        pulls, curvatures = self.by_spell(rows).T
+        seen = curvatures > max(np.median(curvatures) / 2, 0)
+        return float(
+            abs(pulls[seen] / curvatures[seen]).max(initial=0) * PAIR_SPAN * self.level.reach
+        )
+
     def by_tile(self, rows: Array) -> Array:
         """Sums of a row for each block, for every tile of the grid."""
         return _summed(self._tiles, rows, self._tile_counts.prod())
+
+    def by_spell(self, rows: Array) -> Array:
+        return _summed(self.blocks.windows * _SPELLS // len(self.times), rows)
 
     def by_cluster(self, rows: Array) -> Array:
         return _summed(self._clusters, rows)

@@ -40,8 +40,7 @@ class Step:
         self._scaling = moving(centre, np.zeros(2), np.eye(2) / self._radius) @ grid.matrix
         self._middle, self._half_span = times.mean(), np.ptp(times) / 2 + self._unit
         places, moves = self._placed(measured)
-        # By cluster, since the scatter between clusters shows how far to trust their sum.
-        pulls = measured.by_cluster(_pulled(blocks.pull, moves))
+        pulls = _pulled(blocks.pull, moves)
         bent = blocks.curvature @ moves
         self._curvature = moves.reshape(-1, _N_UNKNOWNS).T @ bent.reshape(-1, _N_UNKNOWNS)
         pull = pulls.sum(axis=0)
@@ -51,9 +50,15 @@ class Step:
         damped = curvature + np.trace(curvature) * 1e-4 * np.eye(len(curvature))
         plain = np.zeros(_N_UNKNOWNS)
         plain[free] = np.linalg.solve(damped, pull[free])
-        left = pulls - measured.by_cluster(_pulled(bent @ plain, moves))
-        scatter = (left.T @ left)[free][:, free]
-        self._change, self._covariance = self._solve(free, pull[free], curvature, scatter)
+        # What the step leaves of the pulls scatters, and that shows how far to trust their sum.
+        left = (pulls - _pulled(bent @ plain, moves))[:, free]
+        clusters = measured.by_cluster(left)
+        self._change, self._covariance, response = self._solve(
+            free, pull[free], curvature, clusters.T @ clusters
+        )
+        spells = measured.by_spell(left) @ response[_DRIFT]
+        # Neighbouring spells go together too, and the fit has taken away a part of their scatter.
+        self._drift_spread = np.linalg.norm(np.convolve(spells, np.ones(3))) / np.sqrt(2)
 
         agreeing = np.cumsum(blocks.agreement.clip(0) + 1e-12)
         sample = agreeing.searchsorted((np.arange(_N_SAMPLES) + 0.5) / _N_SAMPLES * agreeing[-1])
@@ -78,7 +83,8 @@ class Step:
 
     @property
     def drift_error(self) -> float:
-        return float(np.sqrt(self._covariance[_DRIFT, _DRIFT]) * self._unit / self._half_span)
+        spread = max(np.sqrt(self._covariance[_DRIFT, _DRIFT]), self._drift_spread)
+        return float(spread * self._unit / self._half_span)
 
     @cached_property
     def _valley(self) -> Array:
@@ -123,8 +129,8 @@ class Step:
 
     def _solve(
         self, free: Array, pull: Array, curvature: Array, scatter: Array
-    ) -> tuple[Array, Array]:
-        """The change, and its covariance."""
+    ) -> tuple[Array, Array, Array]:
+        """The change, its covariance, and how it responds to the pull."""
         odd = oddness(self.measured.pose, self._sensor)
         nudges = np.eye(_N_UNKNOWNS)[free] / 100
         nudged = np.array([oddness(self._moved(each), self._sensor) for each in nudges])
@@ -132,10 +138,9 @@ class Step:
         prior = slopes @ slopes.T + 1e-6 * np.eye(len(pull))
         trust = np.trace(curvature) / (np.trace(scatter) + 1e-12)
         inverse = np.linalg.inv(trust * curvature + prior)
-        change, covariance = np.zeros(_N_UNKNOWNS), np.zeros((_N_UNKNOWNS, _N_UNKNOWNS))
-        change[free] = inverse @ (trust * pull - slopes @ odd)
-        covariance[np.ix_(free, free)] = inverse @ (trust**2 * scatter + prior) @ inverse
-        return change, covariance
+        spread = np.eye(_N_UNKNOWNS)[:, free] @ inverse
+        covariance = spread @ (trust**2 * scatter + prior) @ spread.T
+        return spread @ (trust * pull - slopes @ odd), covariance, trust * spread
 
     def _moved(self, change: Array) -> Pose:
         homography, clock = self.measured.pose

@@ -60,6 +60,11 @@ class Overview:
         whole[np.diff(rows) == 0] = 0
         return np.asarray((whole + np.diff(before, axis=0)).clip(0))
 
+    def pixels_of(self, cells: Array) -> Array:
+        """A picture of the cells as one of the sensor."""
+        across, down = self._cell_of
+        return cells.ravel()[down[:, None] + across]
+
     def rate(self) -> tuple[Array, int]:
         """The events of the whole sensor in fine bins, and the length of one."""
         shift = self._shift - _RATE_SHIFT

@@ -39,6 +39,12 @@ class Reading(NamedTuple):
     source: str
     whole: bool = True
     sure: bool = True
+    bias: float = 0.0
+    """What may add to its error, and that the standard error leaves out."""
+
+    @property
+    def tolerance(self) -> float:
+        return 4 * self.error + self.bias
 
 
 class Pose(NamedTuple):

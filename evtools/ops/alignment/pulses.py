@@ -29,7 +29,6 @@ class Train(NamedTuple):
 
 class _Match(NamedTuple):
     reading: Reading
-    n_matched: int
     n_missed: int
 
 
@@ -60,22 +59,18 @@ def by_pattern(a: Train, b: Train) -> Reading | None:
             )
             runs = np.cumsum(~np.roll(steady, 1))
             first = paired[(runs == np.bincount(runs).argmax()).argmax()]
-            match = _grown(a, b, a.times[first], b.times[first + shift])
-            if match and all(
-                abs(match.reading.clock.of(a.times[first]) - each.reading.clock.of(a.times[first]))
-                > _JITTER_US
-                for each in matches
-            ):
-                matches.append(match)
+            a_time, b_time = a.times[first], b.times[first + shift]
+            if all(abs(each.reading.clock.of(a_time) - b_time) > _JITTER_US for each in matches):
+                matches += filter(None, [_grown(a, b, a_time, b_time)])
     matches.sort(key=lambda match: match.n_missed)
     if len(matches) == 1 or (matches and matches[0].n_missed == 0 < matches[1].n_missed):
         return matches[0].reading
     return None
 
 
-def nearest_to(a: Train, b: Train, scene: Reading, bias: float) -> Reading | None:
+def nearest_to(a: Train, b: Train, scene: Reading) -> Reading | None:
     """Steady pulses sharpen a clock that is already good enough to tell one from the next."""
-    clock, tolerance = scene.clock, 4 * scene.error + bias
+    clock, tolerance = scene.clock, scene.tolerance
     if not len(b.times) or np.median(np.diff(b.times, append=np.inf)) < 6 * scene.error:
         return None
     misses = _nearest(b.times, clock.of(a.times)) - clock.of(a.times)
@@ -117,7 +112,7 @@ def _grown(a: Train, b: Train, a_time: float, b_time: float) -> _Match | None:
         return None
     error = max(float(np.std(partners - clock.of(times))), 1) / np.sqrt(len(times))
     source = f"{len(times):,} trigger pulse{'s' * (len(times) > 1)}"
-    return _Match(Reading(clock, error, source, span > (end - start) / 4), len(times), n_missed)
+    return _Match(Reading(clock, error, source, span > (end - start) / 4), n_missed)
 
 
 def _nearest(times: Array, targets: Array) -> Array:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evtools.core.rig import project
+from evtools.ops.alignment.clock_search import MAX_DRIFT
 from evtools.ops.alignment.comparison import Comparison
 from evtools.ops.alignment.measurement import Level, Measurement
 from evtools.ops.alignment.newton import Freedom, Step
@@ -23,7 +25,7 @@ _MAX_MOVES = 12
 _FIRM, _EXACT_PX = 0.9, 0.1
 # Two cameras differ by at least this in where they see an edge, and a soft clock magnifies it.
 _LEAST_BIAS_PX = 0.005
-_LEAST_DRIFT_SIGMAS = 3
+_LEAST_DRIFT_SIGMAS, _ONE_SIGMA_FROM_US = 2, 90e6
 _MOMENTS_FROM_US = 15e6
 _MOMENTS, _MOMENT_SIDE, _DRIFT_EFFORT = 400, 170, 3
 
@@ -38,6 +40,7 @@ class Fit(NamedTuple):
     time_evidence: float
     error: float
     time_error: float
+    wander: float
 
 
 def rough(comparison: Comparison, pose: Pose, freedom: Freedom, worthless: float) -> Step:
@@ -65,13 +68,14 @@ def fine(comparison: Comparison, step: Step, freedom: Freedom) -> Fit:
         slide, freedom = valley_error * step.valley_speed, freedom._replace(offset=False)
     steps = list(_through_levels(comparison, pose, level, freedom))
     view = timing = last = steps[-1]
-    if freedom.drift and np.ptp(comparison.schedule.overlap(pose.clock)) > _MOMENTS_FROM_US:
+    span = np.ptp(comparison.schedule.overlap(pose.clock))
+    if freedom.drift and span > _MOMENTS_FROM_US:
         many = _over_many_moments(comparison, last)
         timing = min(last, many, key=lambda step: step.drift_error)
         if many.freedom.view:
             view = min(last, many, key=lambda step: step.error * step.measured.level.cell)
     clock = timing.pose.clock
-    if freedom.drift and abs(clock.drift) < _LEAST_DRIFT_SIGMAS * timing.drift_error:
+    if freedom.drift and not _shows_drift(timing, span):
         # A drift that is only noise would mislead about longer recordings.
         timing = timing if freedom.offset else last
         middle = float(timing.measured.times.mean())
@@ -83,6 +87,7 @@ def fine(comparison: Comparison, step: Step, freedom: Freedom) -> Fit:
         max(step.measured.time_evidence for step in steps),
         math.hypot(view.error, slide),
         math.hypot(timing.time_error, valley_error, bias),
+        timing.measured.wander,
     )
 
 
@@ -90,6 +95,24 @@ def rechecked(comparison: Comparison, pose: Pose, level: Level, freedom: Freedom
     """A rough pose at the level where another one ended."""
     region = comparison.region(pose.homography, busy=False)
     return Stage(comparison, region, freedom, _TRIAL_EFFORT).settle(pose, level, 4)
+
+
+def view_offset(comparison: Comparison, pose: Pose) -> float:
+    """How far the view would move if it were free, beyond its error, in the finest cells."""
+    step = rough(comparison, pose, Freedom(True, False, False), 0)
+    there = project(step.pose.homography @ np.linalg.inv(pose.homography), step.points)
+    distance = np.linalg.norm(there - step.points, axis=1).mean() - 2 * step.error
+    return float(
+        distance
+        / comparison.finest_cell(pose.homography, comparison.region(pose.homography, busy=False))
+    )
+
+
+def _shows_drift(step: Step, span: float) -> bool:
+    """A short recording has too few changes of speed to show how far latency can wander."""
+    drift, error = abs(step.pose.clock.drift), step.drift_error
+    sigmas = max(_LEAST_DRIFT_SIGMAS, _ONE_SIGMA_FROM_US / max(span, 1))
+    return drift > min(sigmas * error, MAX_DRIFT + _LEAST_DRIFT_SIGMAS * error)
 
 
 def _over_many_moments(comparison: Comparison, step: Step) -> Step:

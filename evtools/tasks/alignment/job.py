@@ -1,6 +1,6 @@
 """`align`: the rig of two cameras, from their recordings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
@@ -9,27 +9,16 @@ from evtools.core.choices import Flip, Footage, check_choice
 from evtools.core.errors import AlignmentError, SettingsError
 from evtools.core.limits import Size, check_positive, check_time_range
 from evtools.core.output import publishing
-from evtools.core.parallel import ordered_map
 from evtools.core.progress import Progress, silent
-from evtools.core.recording import Recording
 from evtools.core.rig import Rig
 from evtools.core.stdout import is_stdout
 from evtools.formats.rig import read_rig, rig_json
-from evtools.ops.alignment.event_survey import EventSurvey
-from evtools.ops.alignment.frame_survey import FrameSurvey
 from evtools.ops.alignment.guessing import Known
-from evtools.ops.alignment.survey import Survey
+from evtools.tasks.alignment.attempts import attempts
 from evtools.tasks.alignment.estimating import estimate
-from evtools.tasks.alignment.rigs import Pair
 from evtools.tasks.figures import figure_format
-from evtools.tasks.opening import AnyPath, Selection, holds_nothing, open_recording
+from evtools.tasks.opening import AnyPath, Selection, open_recording
 
-_SURVEYS: dict[str, type[EventSurvey | FrameSurvey]] = {
-    "events": EventSurvey,
-    "frames": FrameSurvey,
-}
-# Of the progress, for each camera.
-_SURVEY_SHARE = 0.3
 _MAX_BOARD_CORNERS = 100
 
 
@@ -55,6 +44,8 @@ def align(
     inner corners. `flip`, `offset_us` and the homography of `geometry` are taken as known.
     `selection` holds for both recordings, and `other_selection` then changes it for `other`.
     """
+    if ref == other == "-":
+        raise SettingsError("only one of the two recordings can come from standard input")
     uses = _uses(use)
     _check_settings(output, checkerboard, flip, offset_us, geometry)
     picture_format = None if preview is None else figure_format(preview)
@@ -73,18 +64,21 @@ def align(
             for path in (output, preview)
         )
         failure = None
-        for kinds in _kinds(recordings, uses):
-            pair = _surveys(recordings, kinds, progress)
+        for pair in attempts(recordings, uses, progress):
             try:
                 homography = pair.homography_of(given) if given else None
                 clock = None if offset_us is None else pair.reading_of(offset_us)
                 found = estimate(*pair.compared, Known(homography, clock, flip, checkerboard))
                 break
             except AlignmentError as error:
-                failure = failure or error
+                failure = failure or str(error)
         else:
             names = " and ".join(str(recording.path) for recording in recordings)
-            raise AlignmentError(f"{names} cannot be aligned: {failure}") from failure
+            hints = {"--flip": flip, "--offset": offset_us, "--geometry": geometry}
+            doubted = "".join(
+                f". Check {name} too" for name, hint in hints.items() if hint is not None
+            )
+            raise AlignmentError(f"{names} cannot be aligned: {failure}{doubted}")
         rig = pair.rig(found)
         if picture_path and picture_format:
             from evtools.tasks.alignment.preview import draw_preview
@@ -126,31 +120,3 @@ def _check_settings(
         check_choice("--flip", flip, Flip)
     if offset_us is not None:
         check_time_range(offset_us / 2, offset_us / 2)
-
-
-def _kinds(recordings: list[Recording], uses: list[Footage] | None) -> Iterator[Sequence[str]]:
-    """What to compare: events where a camera has them, and failing that, frames with frames."""
-    held = [
-        {"events": each.first_event_time() is not None, "frames": len(each.frame_times()) > 0}
-        for each in recordings
-    ]
-    kinds = uses or ["events" if has["events"] else "frames" for has in held]
-    for recording, has, kind in zip(recordings, held, kinds, strict=True):
-        if not has[kind]:
-            raise holds_nothing(recording, kind if uses else "events or frames")
-    yield kinds
-    if not uses and "events" in kinds and all(has["frames"] for has in held):
-        yield "frames", "frames"
-
-
-def _surveys(recordings: list[Recording], kinds: Sequence[str], progress: Progress) -> Pair:
-    done = [0.0, 0.0]
-
-    def survey(number: int) -> Survey:
-        def advance(fraction: float) -> None:
-            done[number] = fraction
-            progress(sum(done) * _SURVEY_SHARE, 0)
-
-        return _SURVEYS[kinds[number]](recordings[number], advance)
-
-    return Pair(*ordered_map(survey, range(2), recordings[0].threads))
