@@ -20,6 +20,8 @@ _ROUGH_EFFORT, _TRIAL_EFFORT = 0.03, 0.15
 _SETTLED_CELLS = 0.02
 # The errors that a standard error leaves out shrink with the cells.
 _FINER_BONUS = 1.7
+# Below this likeness, a freed view has found nothing better and only wanders.
+_MATCHING = 0.4
 _MAX_MOVES = 12
 # A clock that is less firm than this, and less exact than that, lies in a valley.
 _FIRM, _EXACT_PX = 0.9, 0.1
@@ -100,6 +102,8 @@ def rechecked(comparison: Comparison, pose: Pose, level: Level, freedom: Freedom
 def view_offset(comparison: Comparison, pose: Pose) -> float:
     """How far the view would move if it were free, beyond its error, in the finest cells."""
     step = rough(comparison, pose, Freedom(True, False, False), 0)
+    if step.measured.time_likeness < _MATCHING:
+        return 0
     there = project(step.pose.homography @ np.linalg.inv(pose.homography), step.points)
     distance = np.linalg.norm(there - step.points, axis=1).mean() - 2 * step.error
     return float(

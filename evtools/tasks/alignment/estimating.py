@@ -40,11 +40,11 @@ def estimate(a: Survey, b: Survey, known: Known) -> Estimate:
     for reading in [known.reading] if known.reading else _readings(a, b, trains):
         guesser = Guesser(a, b, search, known._replace(reading=reading))
         solution = solve(guesser)
+        if solution and known.homography is not None:
+            _check_in_place(solution)
         verdict = judge(solution)
         if not solution or verdict.margin < 1:
             continue
-        if known.homography is not None:
-            _check_in_place(solution)
         if not reading or solution.fit.pose.clock.drift != reading.clock.drift:
             reading = _scene_reading(solution)
             reading = pulses.nearest_to(*trains, reading) or reading
