@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import evtools
-from examples.two_cameras.scene import Scene
+from examples.two_cameras.scene import Scene, beamsplitter
 from tests.builders.rigs import Truth, lattice, write_camera
 
 SIZE = (173, 130)
@@ -89,6 +89,17 @@ def test_frames_too_many_to_hold_at_other_rates(tmp_path, monkeypatch):
     other = film(tmp_path / "other.h5", "frames", wandering(), TRUTH, 1.01, seconds=8, fps=47)
     rig = evtools.align(ref, other)
     assert TRUTH.error_px(rig, POINTS) < 0.3 and TRUTH.error_us(rig, 4_000_000) < 1_000
+
+
+def test_larger_frames_of_two_bands_go_through_every_level(tmp_path):
+    scene, truth = Scene(100), Truth(beamsplitter((320, 240)), (320, 240))
+    paths = []
+    for band, own in enumerate([Truth(np.eye(3), (346, 260)), truth]):
+        times = np.arange(0, 3_000_000, 33_333) + band * 312_300
+        pictures = [scene.picture(t / 1e6, band, own.view, own.size) for t in times]
+        paths.append(write_camera(tmp_path / f"{band}.h5", own.size, None, pictures, times))
+    rig = evtools.align(*paths)
+    assert truth.error_px(rig, lattice((346, 260))) < 0.3 and truth.error_us(rig, 1e6) < 2_500
 
 
 def test_the_result_does_not_depend_on_threads(cameras):

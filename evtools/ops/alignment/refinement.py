@@ -160,7 +160,7 @@ def _through_levels(
         best = min([step, *(each for each in trials if each.measured.likeness > 0)], key=doubt)
         if comparison.by_edges and level.cell > finest:
             # Edges agree better in finer cells, which shows only once they have settled there.
-            level = levels[0]
+            level = next(iter(neighbours))
             continue
         if best is step:
             break

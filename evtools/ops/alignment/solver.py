@@ -91,7 +91,10 @@ def _rivalry(guesser: Guesser, fit: Fit, best: _Trial, rival: _Trial | None) -> 
     for pose in fit.pose, rival.step.pose:
         comparison = guesser.comparison(pose.clock)
         step = rechecked(comparison, pose, fit.clearest.level, rival.step.freedom)
-        scores.append(_scored(comparison, step).score)
+        # A repeat of the scene is no less a rival for overlapping a period less.
+        scores.append(
+            _scored(comparison, step).score if step.freedom.view else step.measured.likeness
+        )
     return scores[1] / max(scores[0], 1e-9)
 
 
