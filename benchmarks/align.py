@@ -30,7 +30,6 @@ SPLIT = (
     "evt2/gen3_spinner.raw",
 )
 DAVIS = "aedat4/davis346_street.aedat4", "text/slider_depth", "aedat4/davis346_robot_arm.aedat4"
-# Apart from those that the method was tuned on.
 SEEDS = range(100, 103)
 WRONG_PX = 5
 
