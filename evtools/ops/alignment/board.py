@@ -21,12 +21,10 @@ def board_views(comparison: Comparison, clock: Clock, corners: Size) -> list[Arr
     reach = comparison.schedule.reach
     for t in comparison.schedule.times(clock, reach, _TIMES):
         a = _corners(comparison.footage[0], comparison.a.size, t, reach, corners)
-        b = (
-            None
-            if a is None
-            else _corners(comparison.footage[1], comparison.b.size, clock.of(t), reach, corners)
-        )
-        if a is not None and b is not None:
+        if a is None:
+            continue
+        b = _corners(comparison.footage[1], comparison.b.size, clock.of(t), reach, corners)
+        if b is not None:
             lattices = [b, b.swapaxes(0, 1)] if corners[0] == corners[1] else [b]
             orders = (each[::i, ::j] for each, i, j in product(lattices, (1, -1), (1, -1)))
             return [cv2.findHomography(each.reshape(-1, 2), a.reshape(-1, 2))[0] for each in orders]

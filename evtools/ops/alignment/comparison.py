@@ -60,7 +60,9 @@ class Comparison:
         )
         return Region.around(project(homography, other.lattice()).clip(*own.lattice(2)[[0, -1]]))
 
-    def finest_cell(self, homography: Array, region: Region) -> float:
+    def finest_cell(self, homography: Array, region: Region | None = None) -> float:
+        """For a region, or else for the whole common view."""
+        region = region or self.region(homography, busy=False)
         b_pixel = magnification(homography, Region.of_sensor(self.b.size).centre)
         return max(1, b_pixel, region.side / MAX_GRID_SIDE)
 

@@ -106,10 +106,7 @@ def view_offset(comparison: Comparison, pose: Pose) -> float:
         return 0
     there = project(step.pose.homography @ np.linalg.inv(pose.homography), step.points)
     distance = np.linalg.norm(there - step.points, axis=1).mean() - 2 * step.error
-    return float(
-        distance
-        / comparison.finest_cell(pose.homography, comparison.region(pose.homography, busy=False))
-    )
+    return float(distance / comparison.finest_cell(pose.homography))
 
 
 def _shows_drift(step: Step, span: float) -> bool:

@@ -63,9 +63,7 @@ def judge(solution: Solution | None) -> Verdict:
         return Verdict(0, _UNRELATED)
     fit, comparison, freedom = solution.fit, solution.comparison, solution.freedom
     measured = fit.step.measured
-    cell = comparison.finest_cell(
-        fit.pose.homography, comparison.region(fit.pose.homography, False)
-    )
+    cell = comparison.finest_cell(fit.pose.homography)
     period = max(comparison.a.period, comparison.b.period)
     sure = (measured.likeness / _NEAR_IDENTICAL) ** 2 * (fit.clearest.evidence > 2)
     timely = max(fit.time_evidence / _LEAST_TIME_EVIDENCE, sure * (fit.time_evidence > 1.5))
