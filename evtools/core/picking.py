@@ -36,7 +36,7 @@ def file_bands(devices: Sequence[Device], only: int | None = None) -> list[FileB
 
 def pick_bands(devices: Sequence[Device], wanted: Wanted, only: int | None) -> list[FileBand]:
     """The bands of events that are named, in that order."""
-    known, keys = file_bands(devices, only), _keys(wanted)
+    known, keys = file_bands(devices, only), band_keys(wanted)
     if only is None and is_within_first(devices, wanted):
         known = file_bands(devices, 0)
     matches = [_matches(key, known) for key in keys]
@@ -52,16 +52,18 @@ def pick_bands(devices: Sequence[Device], wanted: Wanted, only: int | None) -> l
 def is_within_first(devices: Sequence[Device], wanted: Wanted) -> bool:
     """Whether device 0 has several tracks, and among them all that are named."""
     own = {band_key(key) for band in devices[0].bands for key in (band.channel, band.name or "")}
-    return set(_keys(wanted)) <= own - {""}
+    return set(band_keys(wanted)) <= own - {""}
 
 
 def namesakes(devices: Sequence[Device], wanted: Wanted) -> list[FileBand]:
     """The bands of events after device 0 that have one of these names."""
     later = [each for each in file_bands(devices) if each.device and each.has_events]
-    return [each for each in later if each.band.name and band_key(each.band.name) in _keys(wanted)]
+    return [
+        each for each in later if each.band.name and band_key(each.band.name) in band_keys(wanted)
+    ]
 
 
-def _keys(wanted: Wanted) -> list[str]:
+def band_keys(wanted: Wanted) -> list[str]:
     items = str(wanted).split(",") if isinstance(wanted, str | int) else wanted
     return list(map(band_key, items))
 

@@ -12,11 +12,11 @@ from evtools.core.columns import Array
 from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, Size
 from evtools.core.rig import Alignment
-from evtools.core.samples import Boxes, Frame, Imu, Triggers
+from evtools.core.samples import Boxes, Frame, Imu, Labelled, Triggers
 from evtools.core.source import Source
 
-Packet = Events | Frame | Triggers | Imu | Boxes
-ALL_KINDS: tuple[type, ...] = (Events, Frame, Triggers, Imu, Boxes)
+Packet = Events | Frame | Triggers | Imu | Boxes | Labelled
+ALL_KINDS: tuple[type, ...] = (Events, Frame, Triggers, Imu, Boxes, Labelled)
 
 
 class Surveyed(NamedTuple):

@@ -1,5 +1,6 @@
 """One camera's view of an open file."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from evtools.core.limits import FOREVER_US, Size, check_positive, check_size
 from evtools.core.ordering import merge_bands
 from evtools.core.passes import Advance, Faults, Passes
 from evtools.core.reader import ALL_KINDS, Band, Packet
-from evtools.core.samples import Boxes, Frame, Imu, Triggers
+from evtools.core.samples import Boxes, Frame, Imu, Labelled, Triggers
 from evtools.core.units import parse_duration
 
 Kind = TypeVar("Kind")
@@ -47,6 +48,13 @@ class Recording(Passes):
     @property
     def path(self) -> Path:
         return self.reader.path
+
+    @property
+    def stem(self) -> str:
+        """What labels call it: `drive`, for `drive.raw`, `drive.raw.zst` or `drive/`."""
+        if self.path.is_dir():
+            return printable(Path(os.path.abspath(self.path)).name)  # noqa: PTH100
+        return printable(Path(self.reader.source.name).stem)
 
     @property
     def format(self) -> str:
@@ -196,6 +204,11 @@ class Recording(Passes):
 
     def boxes(self) -> Boxes:
         return _joined(list(self._only(Boxes)), Boxes.empty())
+
+    def labelled_times(self) -> Array:
+        """The times that have boxes or are known to have none, ascending."""
+        tables = cast(Iterator[Boxes | Labelled], self._pass((Boxes, Labelled), None))
+        return np.unique(np.concatenate([np.empty(0, np.int64), *(table.t for table in tables)]))
 
     def packets(
         self,

@@ -81,7 +81,9 @@ class Imu(Columns):
 class Boxes(Columns):
     """Labels, a row per box. `descriptor` opens with x1, y1, x2, y2 in pixels.
 
-    `class_name` holds `str` objects. `is_crowd` is 1 for a box around many objects.
+    `class_name` holds `str` objects. `is_crowd` is 1 for a box around many objects, and
+    `is_pseudo` for one that a model made. `votes` counts the detectors that found a box, and
+    `n_events` the events inside it, or is -1.
     """
 
     descriptor: Array
@@ -90,6 +92,9 @@ class Boxes(Columns):
     source: Array | None = None
     class_name: Array | None = None
     is_crowd: Array | None = None
+    is_pseudo: Array | None = None
+    votes: Array | None = None
+    n_events: Array | None = None
 
     def __post_init__(self) -> None:
         # Files and pipes hold text as UTF-8.
@@ -105,3 +110,8 @@ class Boxes(Columns):
     @classmethod
     def empty(cls) -> Self:
         return cls(np.empty(0, np.int64), np.empty((0, 14), np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled(Columns):
+    """The times that were labelled. One with no box is known to show no object."""

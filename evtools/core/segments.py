@@ -13,7 +13,7 @@ from evtools.core.events import Events
 from evtools.core.limits import check_time_range
 from evtools.core.ordering import Reset
 from evtools.core.reader import Packet
-from evtools.core.samples import Boxes, Frame
+from evtools.core.samples import Boxes, Frame, Labelled
 from evtools.core.units import format_seconds
 
 SegmentChoice = int | Literal["join"]
@@ -124,7 +124,7 @@ class _Place:
         return bool(self._segments[number].first_us <= t[0] and t[-1] <= self._segments[-1].last_us)
 
     def split(self, packet: Packet) -> Iterator[tuple[int, Packet]]:
-        if isinstance(packet, Boxes):
+        if isinstance(packet, Boxes | Labelled):
             # Labels are in no order, so theirs tells nothing.
             yield 0, packet
             return

@@ -20,6 +20,7 @@ from evtools.core.window import Window
 from evtools.formats.timestamps import read_timestamps
 from evtools.ops.windows import Windows, cut
 from evtools.tasks.combining import holder
+from evtools.tasks.framing import has_frames
 from evtools.tasks.opening import holds_nothing
 
 
@@ -48,7 +49,7 @@ class Cutter:
         # Times in the stream, each with the fraction of the input that was read to reach it.
         self._milestones: deque[tuple[int, float]] = deque()
         self._fraction_read = 0.0
-        self._framed = holder(self._recording, _has_frames, pixels=True) if with_frames else None
+        self._framed = holder(self._recording, has_frames, pixels=True) if with_frames else None
         self.times = None if windows.at is None else _anchor_times(recording, windows, self._framed)
         if self.times is not None:
             self._check_number(len(self.times))
@@ -151,10 +152,6 @@ def timestamp_file(windows: Windows) -> Path | None:
     return Path(at) if isinstance(at, str | PathLike) else None
 
 
-def _has_frames(recording: Recording) -> bool:
-    return next(recording.frames(), None) is not None
-
-
 def _anchor_times(recording: Recording, windows: Windows, framed: Recording | None) -> Array:
     at = windows.at
     if path := timestamp_file(windows):
@@ -168,10 +165,10 @@ def _anchor_times(recording: Recording, windows: Windows, framed: Recording | No
         times = _ascending(whole_numbers("at (microseconds)", np.asarray(at), np.int64))
         check_time_range(times.min(initial=0), times.max(initial=0))
     elif at == "frames":
-        times = np.sort((framed or holder(recording, _has_frames, pixels=False)).frame_times())
+        times = np.sort((framed or holder(recording, has_frames, pixels=False)).frame_times())
     elif at == "labels":
-        labelled = holder(recording, lambda each: len(each.boxes()) > 0, pixels=False)
-        times = np.unique(labelled.boxes().t)
+        labelled = holder(recording, lambda each: len(each.labelled_times()) > 0, pixels=False)
+        times = labelled.labelled_times()
     else:
         pulsed = holder(recording, lambda each: len(each.triggers()) > 0, pixels=False)
         times = _trigger_times(pulsed, at.partition(":")[2])

@@ -17,7 +17,7 @@ from evtools.core.output import publishing_file
 from evtools.core.progress import Progress
 from evtools.core.reader import ALL_KINDS, Band, Packet, Reader
 from evtools.core.recording import Recording, printable
-from evtools.core.samples import Boxes, Frame, Imu, Triggers
+from evtools.core.samples import Boxes, Frame, Imu, Labelled, Triggers
 from evtools.core.stdout import is_stdout, writing_stdout
 from evtools.core.track import Track
 from evtools.formats.targets import Target
@@ -26,7 +26,13 @@ from evtools.tasks.opening import AnyPath, holds_nothing
 Edit = Callable[[Recording, Track], Track]
 """Changes a device's track on its way out. The recording is there for any pass that comes first."""
 
-_PLURALS = {Frame: "frames", Triggers: "triggers", Imu: "IMU samples", Boxes: "boxes"}
+_PLURALS = {
+    Frame: "frames",
+    Triggers: "triggers",
+    Imu: "IMU samples",
+    Boxes: "boxes",
+    Labelled: "labelled times",
+}
 
 
 class Written(NamedTuple):

@@ -6,7 +6,7 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.reader import Band
 from evtools.core.rig import Alignment
-from evtools.core.samples import Boxes, Imu, Triggers
+from evtools.core.samples import Boxes, Imu, Labelled, Triggers
 from evtools.formats import tables
 
 VERSION = 1
@@ -28,7 +28,12 @@ ATTRIBUTES = {
     *("resolution", "name", "wavelength_nm", "kinds", "events_per_entry", "filters"),
 }
 # Beside `ts`, the leaves of these groups are named as the table's columns.
-TABLE_GROUPS: dict[type, str] = {Triggers: "triggers", Imu: "imu", Boxes: "gt/bbox_landmarks"}
+TABLE_GROUPS: dict[type, str] = {
+    Triggers: "triggers",
+    Imu: "imu",
+    Boxes: "gt/bbox_landmarks",
+    Labelled: "labelled",
+}
 
 
 def events_group(band: Band | None) -> str:

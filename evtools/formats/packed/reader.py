@@ -13,7 +13,7 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError, note
 from evtools.core.events import Events
 from evtools.core.reader import Band, Hints, Packet, Request, Surveyed
-from evtools.core.samples import Boxes, Frame
+from evtools.core.samples import Boxes, Frame, Labelled
 from evtools.core.source import Source
 from evtools.formats.hdf5.attributes import plain_attributes
 from evtools.formats.hdf5.base import Hdf5Reader, parsing
@@ -150,8 +150,8 @@ def _tables(group: h5py.Group, kind: Any) -> Iterator[Packet]:
     names = [name for name, required in _leaf_names(kind).items() if required or name in group]
     leaves = _branch(group, names)
     n_rows = len(leaves[layout.TIME])
-    # Boxes need not be in time order, so they come as one table.
-    step = max(n_rows, 1) if kind is Boxes else _TABLE_BATCH_ROWS
+    # Labels need not be in time order, so they come as one table.
+    step = max(n_rows, 1) if kind in (Boxes, Labelled) else _TABLE_BATCH_ROWS
     for start in range(0, n_rows, step):
         columns = {
             name: leaf.read(start, min(start + step, n_rows)) for name, leaf in leaves.items()

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from evtools.core.bands import BandName, band_key
 from evtools.core.errors import InputError
 from evtools.core.reader import Band, Device
+from evtools.tasks.framing import RGB, frame_channels, list_channels
 
-# Where a colour camera's filters usually peak.
-_RGB = Band(0, "red", 610.0), Band(1, "green", 540.0), Band(2, "blue", 460.0)
 _GRAY = Band(0, "gray")
 
 
@@ -32,41 +31,22 @@ def plan_tracks(
     is_gray = list(wanted) == ["gray"]
     if is_gray and len(names) == 1:
         return plan_tracks(device, n_channels, wanted, [])._replace(stream=Band(0, *names[0]))
-    channels = _channels(device, n_channels, names)
+    channels = frame_channels(device, n_channels, names)
     known = {band_key(band.name): band for band in channels if band.name}
     if is_gray and n_channels == 1:
         return Tracks((), (0,), channels[0] if channels[0].name else None)
     if is_gray and "gray" in known:
         return Tracks((), (known["gray"].channel,), replace(known["gray"], channel=0))
     if is_gray:
-        colours = [known[band.name].channel for band in _RGB if band.name in known]
+        colours = [known[band.name].channel for band in RGB if band.name in known]
         return Tracks((), tuple(colours if len(colours) == 3 else range(n_channels)), _GRAY)
     if list(wanted) in (["each"], ["all"]):
         return Tracks(tuple(channels))
     known |= {str(band.channel): band for band in channels}
     picked = {known[key] for key in wanted if key in known}
     if len(picked) < max(len(wanted), 1):
-        listing = ", ".join(
-            f"{b.channel} ({b.name})" if b.name else f"{b.channel}" for b in channels
-        )
         raise InputError(
             f"--bands {','.join(wanted)} must be gray or each alone, or name channels once "
-            f"from: {listing}"
+            f"from: {list_channels(channels)}"
         )
     return Tracks(tuple(band for band in channels if band in picked))
-
-
-def _channels(device: Device, n_channels: int, names: Sequence[BandName]) -> list[Band]:
-    if names and len(names) != n_channels:
-        raise InputError(
-            f"--band-names has {len(names)} names, and its frames have {n_channels} channels. "
-            "Give a name for each channel"
-        )
-    if names:
-        return [Band(channel, *name) for channel, name in enumerate(names)]
-    if n_channels == 1 and device.stream_band:
-        return [device.stream_band]
-    named = {band.channel: band for band in device.frame_bands or device.bands}
-    if n_channels == 3 and not any(band.name for band in named.values()):
-        return list(_RGB)
-    return [named.get(channel, Band(channel)) for channel in range(n_channels)]

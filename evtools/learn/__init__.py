@@ -1,0 +1,1 @@
+"""Detectors and networks: the only place for torch and ultralytics."""

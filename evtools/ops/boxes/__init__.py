@@ -1,0 +1,1 @@
+"""Boxes in, boxes out: overlap, suppression, fusion, tracks and counts of events."""

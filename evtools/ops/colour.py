@@ -1,0 +1,50 @@
+"""Frames of any depth as 8-bit pictures, for detectors and for people."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evtools.core.columns import Array
+
+# Of the values, so that a few hot or dead pixels do not set the scale.
+_TAIL = 0.001
+_SAMPLED_VALUES = 2**16
+
+
+def to_rgb(
+    pixels: Array, channels: Sequence[int], levels: tuple[float, float] | None = None
+) -> Array:
+    """(H, W, 3) uint8. Three channels are red, green and blue; any others are averaged to grey.
+
+    `levels` are the values that become 0 and 255; see `usual_levels`.
+    """
+    picked = pixels if list(channels) == list(range(pixels.shape[2])) else pixels[..., channels]
+    if levels is None and picked.dtype == np.uint8 and len(channels) in (1, 3):
+        shown = picked
+    else:
+        values = picked.astype(np.float32)
+        if len(channels) not in (1, 3):
+            values = values.mean(axis=2, keepdims=True)
+        black, white = levels or usual_levels(values, picked.dtype)
+        scaled = (values - black) * (255 / (white - black or 1))
+        shown = np.rint(np.nan_to_num(scaled.clip(0, 255))).astype(np.uint8)
+    return np.ascontiguousarray(shown if shown.shape[2] == 3 else shown.repeat(3, axis=2))
+
+
+def usual_levels(values: Array, stored: np.dtype) -> tuple[float, float]:
+    """The stored type's range, or the frame's own where it fills under half of that.
+
+    12-bit and thermal frames lie in a narrow part of 16 bits. Floats range from 0 to 1.
+    """
+    top = float(np.iinfo(stored).max) if stored.kind in "iu" else 1.0
+    if stored == np.uint8:
+        return 0.0, top
+    step = max(int((values.size / _SAMPLED_VALUES) ** 0.5), 1)
+    sample = values[::step, ::step]
+    if not len(sample := sample[np.isfinite(sample)]):
+        return 0.0, top
+    low, high = np.quantile(sample, [_TAIL, 1 - _TAIL]).tolist()
+    if low == high:
+        low, high = float(sample.min()), float(sample.max())
+    is_plain = low >= 0 and high <= top and (high - low >= top / 2 or low == high)
+    return (0.0, top) if is_plain else (low, high)
