@@ -16,6 +16,7 @@ PARTS = {
     ),
     **{name: name for name in ["camera_formats", "older_formats", "ecf", "bags", "containers"]},
     **{name: name for name in ["filters", "pipes", "memory", "simulate", "warping", "align"]},
+    **{name: name for name in ["detectors", "ensemble", "labels", "scoring"]},
 }
 
 
@@ -24,6 +25,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(PARTS)} (default: all)")
     parser.add_argument("--recordings", type=Path, default=HERE / "../../shared/recordings")
     parser.add_argument("--media", type=Path, default=HERE / "../../shared/media")
+    parser.add_argument("--models", type=Path, default=HERE / "../../shared/models")
     parser.add_argument("--events", type=int, default=100_000_000, help="a long stream's length")
     parser.add_argument("--work", type=Path, default=HERE / ".work")
     arguments = parser.parse_args()
@@ -39,6 +41,7 @@ def main():
         n_events=arguments.events,
         recordings=arguments.recordings,
         media=arguments.media,
+        models=arguments.models,
         work=arguments.work,
     )
     for name, (kind, file, size) in streams.items():

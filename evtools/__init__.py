@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from evtools.core.version import __version__
 
 if TYPE_CHECKING:
+    from evtools.core.detector import Detections, Detector
     from evtools.core.errors import (
         AlignmentError,
         EvtoolsError,
@@ -15,12 +16,17 @@ if TYPE_CHECKING:
         SettingsError,
     )
     from evtools.core.events import Events
+    from evtools.core.labels import Labels
     from evtools.core.recording import Recording
     from evtools.core.rig import Rig
     from evtools.core.samples import TRIGGER_KINDS, Boxes, Frame, Imu, Triggers
     from evtools.core.window import Window
     from evtools.formats.rectify_maps import read_rectify_map
     from evtools.formats.rig import read_rig
+    from evtools.learn.detectors.loading import as_detector
+    from evtools.learn.labelling import pseudolabel
+    from evtools.ops.boxes.ensemble import Ensemble
+    from evtools.ops.boxes.overlap import nms
     from evtools.ops.filters import Filters
     from evtools.ops.hot_pixels import PixelCounter, find_hot_pixels
     from evtools.ops.images import (
@@ -39,9 +45,13 @@ if TYPE_CHECKING:
     from evtools.tasks.batch import BatchError
     from evtools.tasks.convert import convert
     from evtools.tasks.demo import demo
+    from evtools.tasks.evaluation.job import evaluate
+    from evtools.tasks.exporting.job import export
     from evtools.tasks.filter_chain import FilterChain, FilterReport, filter_events
     from evtools.tasks.filtering import filter
     from evtools.tasks.info import info
+    from evtools.tasks.label_conversion import convert_labels
+    from evtools.tasks.label_files import load_labels
     from evtools.tasks.opening import open_recording as open
     from evtools.tasks.pack import pack
     from evtools.tasks.simulation.job import Simulated, simulate
@@ -50,15 +60,21 @@ if TYPE_CHECKING:
 else:
     # Names load on first use, so that `evtools --help` imports neither NumPy nor numba.
     _NAMES_BY_MODULE = {
+        "core.detector": "Detections Detector",
         "core.errors": "AlignmentError EvtoolsError InputError LimitError Note OutputError "
         "SettingsError",
         "core.events": "Events",
+        "core.labels": "Labels",
         "core.recording": "Recording",
         "core.rig": "Rig",
         "core.samples": "TRIGGER_KINDS Boxes Frame Imu Triggers",
         "core.window": "Window",
         "formats.rectify_maps": "read_rectify_map",
         "formats.rig": "read_rig",
+        "learn.detectors.loading": "as_detector",
+        "learn.labelling": "pseudolabel",
+        "ops.boxes.ensemble": "Ensemble",
+        "ops.boxes.overlap": "nms",
         "ops.filters": "Filters",
         "ops.hot_pixels": "PixelCounter find_hot_pixels",
         "ops.images": "binary_frame count_frame overlay_frame polarity_frame time_surface",
@@ -71,9 +87,13 @@ else:
         "tasks.batch": "BatchError",
         "tasks.convert": "convert",
         "tasks.demo": "demo",
+        "tasks.evaluation.job": "evaluate",
+        "tasks.exporting.job": "export",
         "tasks.filter_chain": "FilterChain FilterReport filter_events",
         "tasks.filtering": "filter",
         "tasks.info": "info",
+        "tasks.label_conversion": "convert_labels",
+        "tasks.label_files": "load_labels",
         "tasks.opening": "open",
         "tasks.pack": "pack",
         "tasks.simulation.job": "Simulated simulate",

@@ -14,7 +14,21 @@ import click
 from evtools.core.errors import EvtoolsError, Note, SettingsError
 from evtools.core.version import __version__
 
-COMMANDS = ("info", "convert", "filter", "pack", "voxelize", "render", "simulate", "align", "demo")
+COMMANDS = (
+    "info",
+    "convert",
+    "filter",
+    "pack",
+    "voxelize",
+    "render",
+    "simulate",
+    "align",
+    "pseudolabel",
+    "labels",
+    "eval",
+    "export",
+    "demo",
+)
 
 
 class _Commands(click.Group):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from evtools.core.bands import name_bands
-from evtools.core.choices import Anchor, TargetName, TimeUnit
+from evtools.core.choices import Accelerator, Anchor, TargetName, TimeUnit
 from evtools.core.errors import SettingsError
 from evtools.core.limits import MAX_WINDOWS
 from evtools.core.units import parse_duration, parse_size
@@ -86,6 +86,21 @@ band_names = click.option(
     "--band-names",
     type=_Parsed("list", name_bands),
     help="A name for each band in order, with its wavelength in nm if known: gray:550,ir:850.",
+)
+# Named as the arguments of `ClassMap`.
+classes = _together(
+    click.option(
+        "--classes",
+        metavar="LIST",
+        help="Keep only these classes: person,car. With head=face, both are kept as face.",
+    ),
+    click.option("--rename", metavar="LIST", help="Rename classes, and keep the rest: head=face."),
+)
+accelerator = click.option(
+    "--accelerator",
+    type=click.Choice(get_args(Accelerator)),
+    default="auto",
+    help="Where networks run.  [default: a GPU if there is one]",
 )
 
 

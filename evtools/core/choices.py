@@ -4,7 +4,9 @@ from typing import Any, Literal, get_args
 
 from evtools.core.errors import SettingsError
 
+Accelerator = Literal["auto", "cpu", "cuda", "mps"]
 Anchor = Literal["end", "center", "start"]
+MergeName = Literal["nms", "wbf", "none"]
 MotionName = Literal["saccade", "pan"]
 Flip = Literal["none", "x", "y", "xy"]
 Footage = Literal["events", "frames"]

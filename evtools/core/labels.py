@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from evtools.core.classes import class_key as class_key
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, reading
 from evtools.core.limits import Size
@@ -71,12 +72,6 @@ class Labels:
         """The labels at those of these times that are labelled."""
         kept = self.times[np.isin(self.times, times)]
         return replace(self, times=kept, boxes=self.boxes[np.isin(self.boxes.t, kept)])
-
-
-def class_key(name: object) -> str:
-    """The form in which classes are compared: `Traffic_Light` is `traffic light`."""
-    text = str(name).casefold()
-    return "".join(letter for letter in text if letter not in "_-" and not letter.isspace()) or text
 
 
 def column(boxes: Boxes, name: str) -> Array:

@@ -17,9 +17,10 @@ from evtools.ops.simulation.sensor import Sensor
 from evtools.ops.simulation.simulator import Upsample, check_seed, check_upsample
 from evtools.ops.simulation.stills import Motion
 from evtools.tasks.batch import Pair, pair_up, run_each
+from evtools.tasks.folders import clips_in
 from evtools.tasks.opening import AnyPath, Selection, open_recording
 from evtools.tasks.simulation.clip import Clip, ClipJob, Settings
-from evtools.tasks.simulation.inputs import clips_in, photographs_in
+from evtools.tasks.simulation.inputs import photographs_in
 
 _LISTED_CUTS = 10
 
