@@ -48,9 +48,7 @@ def clips_in(folder: Path, suffixes: Collection[str] = _CLIP_SUFFIXES) -> Iterat
             passed_over.append(path.name)
     if passed_over:
         more = f" and {len(passed_over) - 1:,} more" * (len(passed_over) > 1)
-        note(
-            f"{folder}: passed over {passed_over[0]}{more}, as not named like a video or a recording"
-        )
+        note(f"{folder}: passed over {passed_over[0]}{more}, as not named like a recording")
 
 
 def _is_stack(picture: Path) -> bool:
