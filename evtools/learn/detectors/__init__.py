@@ -1,0 +1,1 @@
+"""Frame detectors from several libraries, behind `evtools.core.detector.Detector`."""

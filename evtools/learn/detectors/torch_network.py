@@ -1,0 +1,41 @@
+"""What the networks that run on torch share."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import torch
+
+from evtools.core.errors import LimitError
+from evtools.learn.accelerator import torch_device, torch_threads
+from evtools.learn.detectors.pooled import Network, Settings
+
+
+class TorchNetwork(Network):
+    def __init__(self, settings: Settings) -> None:
+        self.device = torch_device(settings.accelerator)
+        self.on_gpu = self.device.type != "cpu"
+        # A GPU holds one batch at a time, and Metal is not safe across threads.
+        self.device_turn = threading.Lock() if self.on_gpu else nullcontext()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            # Threads that start later would inherit the workers' count.
+            torch.set_num_threads(torch.get_num_threads())
+
+    @contextmanager
+    def working(self, threads: int, is_worker: bool) -> Iterator[None]:
+        # Setting the count empties oneDNN's cache, so a worker does it once.
+        if is_worker and torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        try:
+            with nullcontext() if is_worker else torch_threads(threads), torch.inference_mode():
+                yield
+        except torch.OutOfMemoryError as error:
+            raise LimitError(
+                "the GPU is out of memory. Lower --batch-size or --image-size, or use "
+                "--accelerator cpu"
+            ) from error
