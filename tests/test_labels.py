@@ -32,7 +32,8 @@ def coco(folder, images, annotations=None, **changes):
 
 def boxes_of(labels, path, **selection):
     with evtools.open(path, **selection) as recording:
-        return read_labels(labels).boxes_for(recording)
+        found = read_labels(labels).labels_for(recording, alone=True)
+    return found and found.boxes
 
 
 def close(descriptor, expected):

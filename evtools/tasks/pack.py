@@ -108,9 +108,10 @@ def _listed(given: Any) -> list[Any]:
 
 def _add_labels(edits: Edits, recordings: Sequence[Recording], files: Sequence[AnyPath]) -> None:
     from evtools.formats.labels.reading import read_labels
-    from evtools.tasks.packing.labelling import boxes_by_device, with_boxes
+    from evtools.tasks.packing.labelling import labels_by_device, with_labels
 
-    found = [boxes_by_device(read_labels(file), recordings) for file in files]
+    found = [labels_by_device(read_labels(file), recordings) for file in files]
+    add = partial(with_labels, replace_own=False, class_ids={})
     for number in {number for each in found for number in each}:
         added = [each[number] for each in found if number in each]
-        edits[number].append(partial(with_boxes, added=added))
+        edits[number].append(partial(add, labels=added))

@@ -9,28 +9,37 @@ from pathlib import Path
 from typing import Any
 
 from evtools.core.errors import InputError, note
+from evtools.core.labels import DEFAULT_SCORE, DEFAULT_SOURCE, N_LANDMARKS, NOT_COUNTED
 from evtools.core.limits import MAX_TIME_US, Size
 from evtools.formats.labels.images import (
-    DEFAULT_SCORE,
-    DEFAULT_SOURCE,
-    N_LANDMARKS,
     NO_LANDMARKS,
     Box,
+    Found,
     LabelledImage,
+    LabelledRecording,
     as_name,
+    labels_of,
     text_of,
     whole_number,
 )
 
+VERSION = 1
+VERSION_KEY = "evtools_labels_version"
 Entry = dict[str, Any]
 _KEYPOINT_LENGTHS = (2 * N_LANDMARKS, 3 * N_LANDMARKS)
 
 
-def read(path: Path) -> list[LabelledImage]:
+def recognizes(path: Path) -> bool:
+    """Rigs and other settings lie in folders of labels too."""
+    return b'"images"' in path.read_bytes()
+
+
+def read(path: Path) -> Found:
     data = _load(path)
     names: dict[int, str] = {}
     boxes: dict[str, list[Box]] = defaultdict(list)
     images: dict[str, LabelledImage] = {}
+    frames: dict[str, list[tuple[int, LabelledImage]]] = defaultdict(list)
 
     def add_category(entry: Entry) -> None:
         number, name = whole_number(entry["id"]), as_name(entry["name"])
@@ -41,6 +50,8 @@ def read(path: Path) -> list[LabelledImage]:
         if (key := _key(entry["id"])) in images:
             raise ValueError(f"another image has id {key} too")
         images[key] = _image(entry, partial(_in_pixels, boxes[key]))
+        if images[key].is_frame:
+            frames[str(entry["recording"])].append((_time(entry["t_us"]), images[key]))
 
     def add_annotation(entry: Entry) -> None:
         if (key := _key(entry["image_id"])) not in images:
@@ -53,7 +64,13 @@ def read(path: Path) -> list[LabelledImage]:
     lengths = {len(entry.get("keypoints") or ()) for entry in data.get("annotations") or ()}
     if lengths - {0, *_KEYPOINT_LENGTHS}:
         note(f"{path}: its keypoints are left out, as they are not {N_LANDMARKS} landmarks")
-    return list(images.values())
+    recordings = [
+        LabelledRecording(
+            path, (name,), partial(labels_of, name, timed), images=[image for _, image in timed]
+        )
+        for name, timed in frames.items()
+    ]
+    return Found(list(images.values()), recordings, [names[number] for number in sorted(names)])
 
 
 def _load(path: Path) -> Entry:
@@ -72,6 +89,9 @@ def _load(path: Path) -> Entry:
             "has no list of `images`, which ties boxes to files. Give a whole COCO data set, with "
             "images, annotations and categories"
         )
+    version = data["info"].get(VERSION_KEY) if isinstance(data.get("info"), dict) else None
+    if isinstance(version, int | float) and version > VERSION:
+        raise InputError(f"is in labels format version {version}. Upgrade evtools to read it")
     return data
 
 
@@ -93,21 +113,23 @@ def _key(identifier: object) -> str:
     return str(identifier).removesuffix(".0" * isinstance(identifier, float))
 
 
-def _in_pixels(boxes: list[Box], size: Size) -> list[Box]:
+def _in_pixels(boxes: list[Box], size: Size | None) -> list[Box]:
     return boxes
 
 
-def _image(entry: Entry, boxes: Callable[[Size], list[Box]]) -> LabelledImage:
+def _image(entry: Entry, boxes: Callable[[Size | None], list[Box]]) -> LabelledImage:
     width, height = (whole_number(entry.get(side) or 0) for side in ("width", "height"))
     size = (width, height) if width > 0 and height > 0 else None
     if entry.get("recording") is None or (entry.get("t_us") is None and "file_name" in entry):
-        return LabelledImage(boxes, str(entry["file_name"]), size=size)
-    t_us = entry["t_us"] if isinstance(entry["t_us"], int) else round(float(entry["t_us"]))
+        return LabelledImage(boxes, str(entry["file_name"]), size)
+    return LabelledImage(boxes, str(entry.get("file_name") or ""), size, is_frame=True)
+
+
+def _time(value: Any) -> int:
+    t_us = value if isinstance(value, int) else round(float(value))
     if abs(t_us) >= MAX_TIME_US:
         raise ValueError(f"a t_us of {t_us} is past the year 2106")
-    return LabelledImage(
-        boxes, str(entry.get("file_name") or ""), str(entry["recording"]), t_us, size
-    )
+    return t_us
 
 
 def _box(entry: Entry, names: dict[int, str]) -> Box:
@@ -125,6 +147,9 @@ def _box(entry: Entry, names: dict[int, str]) -> Box:
         names.get(class_id),
         as_name(entry.get("source") or DEFAULT_SOURCE),
         bool(whole_number(entry.get("iscrowd") or 0)),
+        bool(whole_number(entry.get("is_pseudo") or 0)),
+        whole_number(entry.get("votes") or 0),
+        NOT_COUNTED if entry.get("n_events") is None else whole_number(entry["n_events"]),
     ).checked()
 
 

@@ -1,23 +1,30 @@
 """What a format of labels gives, and what such formats share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from evtools.core.columns import Array
 from evtools.core.errors import InputError, LimitError
+from evtools.core.labels import (
+    DEFAULT_SOURCE,
+    DESCRIPTOR_WIDTH,
+    N_LANDMARKS,
+    NOT_COUNTED,
+    Labels,
+)
 from evtools.core.limits import Size
 from evtools.core.samples import Boxes
 
 MAX_FILE_BYTES = 2**31
-N_LANDMARKS = 5
 NO_LANDMARKS = (np.nan,) * 2 * N_LANDMARKS
-# Labels that name no source and no score are taken as the truth.
-DEFAULT_SOURCE = "labels"
-DEFAULT_SCORE = 1.0
+# Of a pseudo-label whose format does not say which model made it.
+MODEL_SOURCE = "model"
 _MAX_CLASS_ID = 2**31 - 1
 _MAX_NUMBER = 1e9
+_HEAD_CHARACTERS = 1024
 
 
 class Box(NamedTuple):
@@ -30,6 +37,9 @@ class Box(NamedTuple):
     class_name: str | None
     source: str = DEFAULT_SOURCE
     is_crowd: bool = False
+    is_pseudo: bool = False
+    votes: int = 0
+    n_events: int = NOT_COUNTED
 
     def checked(self) -> "Box":
         x1, y1, x2, y2 = self.corners
@@ -41,31 +51,93 @@ class Box(NamedTuple):
             raise ValueError("the width or the height is negative")
         if abs(self.class_id) > _MAX_CLASS_ID:
             raise ValueError(f"class {self.class_id} is past the limit of {_MAX_CLASS_ID:,}")
+        if not (0 <= self.votes < 2**8 and NOT_COUNTED <= self.n_events < 2**63):
+            raise ValueError("its count of votes or of events is out of range")
         return self
 
 
 class LabelledImage(NamedTuple):
-    """One frame that labels mention, by its file's name or by its recording and time."""
+    """One picture that labels mention."""
 
-    boxes: Callable[[Size], list[Box]]
-    """In pixels of a frame of this size. It is called only for the frames that are asked for."""
-    file_name: str | None
-    recording: str | None = None
-    t_us: int | None = None
+    boxes: Callable[[Size | None], list[Box]]
+    """In pixels of a picture of this size. It is called only for those that are asked for."""
+    file_name: str
     size: Size | None = None
+    is_frame: bool = False
+    """Whether it also has a recording and a time, which count for more than its name."""
+    picture: Callable[[], Path | None] = lambda: None
+    """Looks for the picture itself, where the labels need its size."""
 
 
-def table_of(times: list[int], boxes: list[Box]) -> Boxes:
-    names = [box.class_name for box in boxes]
-    crowds = [box.is_crowd for box in boxes]
+class LabelledRecording(NamedTuple):
+    """One recording that labels mention, by times or by frame numbers."""
+
+    file: Path
+    names: tuple[str, ...]
+    """What it may be called, the likeliest first."""
+    load: Callable[[Size | None], Labels]
+    is_named: bool = True
+    """If not, the names are guesses, and the labels fit any recording that they are given with."""
+    images: Sequence[LabelledImage] = ()
+    """Its frames, if they are listed as pictures too."""
+    numbering: "Numbering | None" = None
+    """Given where the labels have frame numbers in place of times."""
+
+
+class Numbering(NamedTuple):
+    first: int | None
+    """The first frame's number, unless that is in doubt."""
+    fps: float | None = None
+    n_frames: int | None = None
+
+
+class Found(NamedTuple):
+    """What a file or a folder of one format holds."""
+
+    images: Sequence[LabelledImage] = ()
+    recordings: Sequence[LabelledRecording] = ()
+    classes: Sequence[str] = ()
+    """In the file's order, with or without boxes."""
+
+
+def labels_of(
+    name: str, frames: Sequence[tuple[int, LabelledImage]], size: Size | None = None
+) -> Labels:
+    """From pictures with their times. `size` serves where they state none."""
+    sizes = {image.size for _, image in frames} - {None}
+    if len(sizes) > 1:
+        raise InputError(f"the images of {name} differ in size. Give each size a recording")
+    size = next(iter(sizes), size)
+    times: list[int] = []
+    boxes: list[Box] = []
+    for t, image in frames:
+        boxes += image.boxes(size)
+        times += [t] * (len(boxes) - len(times))
+    return Labels.of(name, size, table_of(times, boxes), np.array([t for t, _ in frames], np.int64))
+
+
+def table_of(times: Sequence[int], boxes: Sequence[Box]) -> Boxes:
+    def column(name: str, dtype: type) -> Array:
+        place = Box._fields.index(name)
+        return np.array([box[place] for box in boxes], dtype)
+
+    def optional(name: str, dtype: type) -> Array | None:
+        values = column(name, dtype)
+        return values if (values != Box._field_defaults[name]).any() else None
+
+    names = column("class_name", object)
+    rows = np.array([box.corners + box.landmarks for box in boxes], np.float32)
     return Boxes(
         np.array(times, np.int64),
-        np.array([box.corners + box.landmarks for box in boxes], np.float32).reshape(-1, 14),
-        score=np.array([box.score for box in boxes], np.float32),
-        class_id=np.array([box.class_id for box in boxes], np.int32),
-        source=np.array([box.source for box in boxes], object),
-        class_name=None if None in names else np.array(names, object),
-        is_crowd=np.array(crowds, np.uint8) if any(crowds) else None,
+        rows.reshape(-1, DESCRIPTOR_WIDTH),
+        score=column("score", np.float32),
+        class_id=column("class_id", np.int32),
+        source=column("source", object),
+        class_name=None if None in names else names,
+        is_crowd=optional("is_crowd", np.uint8),
+        is_pseudo=optional("is_pseudo", np.uint8),
+        votes=optional("votes", np.uint8),
+        n_events=optional("n_events", np.int64),
     )
 
 
@@ -91,3 +163,10 @@ def text_of(path: Path) -> str:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError("is not UTF-8 text. Save it as UTF-8") from error
+
+
+def first_lines(path: Path) -> list[str]:
+    """Enough to tell a format by, without blank lines and comments."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = map(str.strip, file.read(_HEAD_CHARACTERS).splitlines())
+    return [line for line in lines if line and not line.startswith("#")]

@@ -1,100 +1,154 @@
 """Labels, indexed so that those of any recording are found at once."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, reading
-from evtools.core.limits import FOREVER_US
+from evtools.core.labels import Labels, join_boxes
+from evtools.core.limits import FOREVER_US, Size
 from evtools.core.recording import Recording
-from evtools.core.samples import Boxes
-from evtools.core.units import format_seconds
-from evtools.formats.labels.images import LabelledImage, table_of
+from evtools.formats.labels import clock
+from evtools.formats.labels.images import Found, LabelledRecording, labels_of
 from evtools.formats.labels.names import NameIndex
 
-# Another program may have rounded a frame's time to milliseconds.
-_MAX_ROUNDING_US = 1_000
+# A folder of frames with such a name goes by that of the folder above.
+_FRAME_FOLDERS = "img1", "img", "images", "frames"
 
 
 class LabelSet:
-    def __init__(self, path: Path, images: Iterable[LabelledImage]) -> None:
+    def __init__(self, path: Path, found: Sequence[Found]) -> None:
         self.path = path
-        self.images = list(images)
-        self._by_name = NameIndex(self.images)
-        self._by_recording: dict[str | None, list[LabelledImage]] = defaultdict(list)
-        for image in self.images:
-            self._by_recording[image.recording].append(image)
-        untimed = self._by_recording.get(None, [])
-        is_all = len(untimed) == len(self.images)
-        self._by_name_alone = self._by_name if is_all else NameIndex(untimed)
+        self.images = [image for each in found for image in each.images]
+        self.classes = list(dict.fromkeys(name for each in found for name in each.classes))
+        self.recordings = _by_name([one for each in found for one in each.recordings], path)
+        self._aliases = {
+            alias: parts for parts in self.recordings.values() for alias in parts[0].names[1:]
+        }
 
-    def boxes_for(self, recording: Recording) -> Boxes | None:
-        """The boxes in the recording's time range, in time order. None if it is not mentioned."""
-        whole = replace(recording, start_us=-FOREVER_US, end_us=FOREVER_US)
-        matches = self._matches(whole)
-        if not matches:
-            return None
-        size = recording.size
-        times: list[int] = []
-        boxes = []
-        for t, image in sorted(matches, key=lambda match: match[0]):
-            if image.size not in (None, size):
-                raise self._another_size(image, recording)
-            if recording.covers(t):
-                boxes += image.boxes(size)
-                times += [t] * (len(boxes) - len(times))
-        return table_of(times, boxes)
+    def labels_for(self, recording: Recording, *, alone: bool = False) -> Labels | None:
+        """Those in the recording's time range. None if it is not mentioned.
 
-    def _matches(self, recording: Recording) -> list[tuple[int, LabelledImage]]:
-        names = _names_of(recording)
-        timed = next((self._by_recording[n] for n in names if n in self._by_recording), [])
+        `alone` says that the labels were given for this recording and no other. A file that
+        names no recording, such as `gt.txt`, then belongs to it.
+        """
+        whole = replace(recording, start_us=-FOREVER_US, end_us=FOREVER_US).rereadable()
         files = recording.reader.frame_files()
+        parts = self._parts_of(recording, alone)
         # Every recording may have a 0001.png, so only a still goes by its name alone.
-        index = self._by_name if len(files) == 1 else self._by_name_alone
+        index = self._any_image if len(files) == 1 else self._untimed
         with reading(self.path):
-            named = [pair for pair in enumerate(map(index.find, files)) if pair[1]]
-        if not named and not timed:
-            return []
-        frame_times = recording.frame_times()
-        if named and (len(files) == 1 or not timed):
-            return [(int(frame_times[number]), image) for number, image in named if image]
-        with reading(self.path):
-            times = _on_frames(np.array([image.t_us for image in timed]), frame_times, recording)
-        return list(zip(times.tolist(), timed, strict=True))
-
-    def _another_size(self, image: LabelledImage, recording: Recording) -> InputError:
-        stated, true = image.size or (0, 0), recording.size
-        is_turned = stated == true[::-1]
-        return InputError(
-            f"{self.path}: {image.file_name or image.recording} was labelled at "
-            f"{stated[0]}x{stated[1]}, but {recording.path} is {true[0]}x{true[1]}"
-            f"{' when shown upright, as its orientation tag asks' * is_turned}. "
-            "Use the pictures that were labelled"
+            named = [(n, image) for n, file in enumerate(files) if (image := index.find(file))]
+        is_timed = any(image.is_frame for part in parts for image in part.images[:1])
+        if named and (len(files) == 1 or not is_timed):
+            times = whole.frame_times().tolist()
+            for _, image in named:
+                self._check_size(image.size, image.file_name, recording)
+            labels = labels_of("", [(times[n], image) for n, image in named], recording.size)
+        elif parts:
+            labels = merged([self._placed(part, whole) for part in parts], parts)
+        else:
+            return None
+        labels = replace(
+            labels, recording=recording.stem, size=recording.stated_size or labels.size
         )
+        return labels.only(labels.times[recording.covers(labels.times)])
+
+    @cached_property
+    def _any_image(self) -> NameIndex:
+        return NameIndex(self.images)
+
+    @cached_property
+    def _untimed(self) -> NameIndex:
+        return NameIndex(image for image in self.images if not image.is_frame)
+
+    def _parts_of(self, recording: Recording, alone: bool) -> list[LabelledRecording]:
+        for name in _names_of(recording):
+            if parts := self.recordings.get(name) or self._aliases.get(name):
+                break
+        else:
+            parts = next(iter(self.recordings.values()), [])
+            if not alone or len(self.recordings) != 1 or parts[0].is_named:
+                return []
+        # Numbered files that do not have the names of a folder's pictures are for other pictures.
+        is_for_others = parts[0].images and parts[0].numbering and not parts[0].is_named
+        return [] if is_for_others and recording.reader.frame_files() else parts
+
+    def _placed(self, part: LabelledRecording, recording: Recording) -> Labels:
+        labels = part.load(recording.stated_size)
+        self._check_size(labels.size, labels.recording, recording)
+        if not len(labels.times):
+            return labels
+        frames = recording.frame_times()
+        with reading(part.file):
+            if part.numbering is None:
+                times = clock.snapped(labels.times, frames)
+                clock.check_clock(times, frames, recording)
+                return retimed(labels, times)
+            if not len(frames):
+                raise InputError(
+                    f"counts frames, and {recording.path} has none. Give them times first: "
+                    "`evtools labels IN --timestamps FILE -o labels.json`, or with --fps"
+                )
+            whose = str(recording.path)
+            places = clock.frame_places(labels.times, part.numbering, len(frames), whose)
+        return retimed(labels, frames[places])
+
+    def _check_size(self, stated: Size | None, what: str, recording: Recording) -> None:
+        true = recording.stated_size
+        if stated and true and stated != true:
+            raise InputError(
+                f"{self.path}: {what} was labelled at {stated[0]}x{stated[1]}, but "
+                f"{recording.path} is {true[0]}x{true[1]}"
+                f"{' when shown upright, as its orientation tag asks' * (stated == true[::-1])}. "
+                "Use the pictures that were labelled"
+            )
 
 
-def _names_of(recording: Recording) -> list[str]:
-    """What labels may call it: `drive.h5.zst`, `drive.h5` or `drive`."""
-    path = recording.path
-    if path.is_dir():
-        return [path.name, path.resolve().name, path.stem]
-    return [path.stem, path.name, Path(recording.reader.source.name).stem]
+def retimed(labels: Labels, times: Array) -> Labels:
+    """With these times in place of its own, one for one."""
+    boxes = replace(labels.boxes, t=times[labels.times.searchsorted(labels.boxes.t)])
+    return Labels.of(labels.recording, labels.size, boxes, times)
 
 
-def _on_frames(times: Array, frame_times: Array, recording: Recording) -> Array:
-    if not len(frame_times):
-        return times
-    known = np.unique(frame_times)
-    nearest = known[((known[1:] + known[:-1]) // 2).searchsorted(times)]
-    tolerance = min(_MAX_ROUNDING_US, np.diff(known).min(initial=FOREVER_US) // 4)
-    for stray in np.flatnonzero(abs(nearest - times) > tolerance)[:1]:
+def merged(labels: Sequence[Labels], parts: Sequence[LabelledRecording]) -> Labels:
+    """Files may share a recording's times between them, as the splits of a data set do."""
+    if len(labels) == 1:
+        return labels[0]
+    times = np.concatenate([each.times for each in labels])
+    if len(np.unique(times)) < len(times):
         raise InputError(
-            f"has labels at {format_seconds(times[stray])}, where {recording.path} has no frame; "
-            f"the nearest is at {format_seconds(nearest[stray])}. Give the frames the times that "
-            "they were labelled with (see --fps and --timestamps)"
+            f"{parts[0].file} and {parts[1].file} both label {labels[0].recording}. Name just one"
         )
-    return nearest
+    size = next(filter(None, (each.size for each in labels)), None)
+    return Labels.of(labels[0].recording, size, join_boxes([each.boxes for each in labels]), times)
+
+
+def _by_name(found: Sequence[LabelledRecording], root: Path) -> dict[str, list[LabelledRecording]]:
+    """Namesakes in different folders are told apart by those, as in `day/drive`."""
+    folders = defaultdict(set)
+    for each in found:
+        folders[each.names[0]].add(each.file.parent)
+    named = defaultdict(list)
+    for each in found:
+        name = each.names[0]
+        if len(folders[name]) > 1:
+            name = (each.file.parent.relative_to(root) / name).as_posix()
+        named[name].append(each)
+    return dict(named)
+
+
+def _names_of(recording: Recording) -> Iterator[str]:
+    """What labels may call it, such as `day/drive`, `drive`, `drive.h5` or `drive.h5.zst`."""
+    path = Path(os.path.abspath(recording.path))  # noqa: PTH100
+    folders = path.parent.parts[1:]
+    yield from ("/".join([*folders[n:], recording.stem]) for n in range(len(folders) + 1))
+    yield from (path.stem, path.name, path.resolve().name)
+    if recording.stem in _FRAME_FOLDERS:
+        yield path.parent.name

@@ -17,6 +17,12 @@ _UNTELLING_FOLDERS = {"", ".", "..", "images", "labels"}
 _SUFFIXES = {*PICTURE_SUFFIXES, ".npy", ".txt"}
 
 
+def without_suffix(name: str) -> str:
+    """Any other dot is part of the name, as in `1305031102.175304`."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot + suffix.casefold() in _SUFFIXES else name
+
+
 class _Name(NamedTuple):
     stem: str
     """In lower case."""
@@ -27,11 +33,8 @@ class _Name(NamedTuple):
     @classmethod
     def of(cls, path: str) -> "_Name":
         *folders, file = re.split(r"[/\\]", unicodedata.normalize("NFC", path))
-        stem, dot, suffix = file.casefold().rpartition(".")
         telling = [name for name in map(str.casefold, folders) if name not in _UNTELLING_FOLDERS]
-        return cls(
-            stem if dot + suffix in _SUFFIXES else file.casefold(), file, tuple(telling[::-1])
-        )
+        return cls(without_suffix(file).casefold(), file, tuple(telling[::-1]))
 
     def endings(self) -> list[tuple[str, ...]]:
         return [self.folders[:length] for length in range(len(self.folders) + 1)]

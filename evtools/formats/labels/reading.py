@@ -1,39 +1,79 @@
 """Telling a format of labels. A new one is one module and one row here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from evtools.core.errors import InputError, reading
-from evtools.formats.labels import coco, yolo
-from evtools.formats.labels.images import LabelledImage
+from evtools.formats.labels import coco, packed, yolo
+from evtools.formats.labels.images import Found
 from evtools.formats.labels.label_set import LabelSet
+from evtools.formats.labels.yolo_data import YAML_SUFFIXES
+from evtools.formats.listing import files_in
 
 
 class LabelFormat(NamedTuple):
     title: str
-    recognizes: Callable[[Path], bool]
-    read: Callable[[Path], Iterable[LabelledImage]]
+    suffixes: tuple[str, ...]
+    read: Callable[[Path], Found]
+    recognizes: Callable[[Path], bool] = lambda path: False
+    """Tells its files from others with these suffixes."""
 
 
+_COCO = LabelFormat("COCO .json", (".json",), coco.read, coco.recognizes)
+_PACKED = LabelFormat("a packed .h5", (".h5", ".hdf5"), packed.read, packed.recognizes)
 FORMATS = (
-    LabelFormat("COCO .json", lambda path: path.suffix.lower() == ".json", coco.read),
-    LabelFormat(
-        "YOLO .txt, a folder of those or its .yaml",
-        lambda path: path.is_dir() or path.suffix.lower() in (".txt", *yolo.YAML_SUFFIXES),
-        yolo.read,
-    ),
+    _COCO,
+    _PACKED,
+    LabelFormat("YOLO .txt", (".txt",), yolo.read),
+    LabelFormat("YOLO's data .yaml", YAML_SUFFIXES, yolo.read_yaml),
 )
 
 
-def read_labels(path: str | PathLike[str]) -> LabelSet:
+def read_labels(path: str | PathLike[str], device: int | None = None) -> LabelSet:
+    """`device` is the one to take of a packed file."""
     path = Path(path)
+    if path.is_dir():
+        return LabelSet(path, _read_folder(path, device))
     with reading(path):
         if not path.exists():
             raise InputError("no such file. Check the path")
-        for known in FORMATS:
-            if known.recognizes(path):
-                return LabelSet(path, known.read(path))
-        titles = "; ".join(known.title for known in FORMATS)
-        raise InputError(f"is not named as labels that evtools reads ({titles})")
+        fitting = [known for known in FORMATS if path.suffix.lower() in known.suffixes]
+        if not fitting:
+            titles = "; ".join(known.title for known in FORMATS)
+            raise InputError(f"is not named as labels that evtools reads ({titles}; a folder)")
+        known = next((each for each in fitting[:-1] if each.recognizes(path)), fitting[-1])
+    return LabelSet(path, [_read(known, path, device)])
+
+
+def _read(known: LabelFormat, path: Path, device: int | None) -> Found:
+    if known is _PACKED:
+        return packed.read(path, device)
+    with reading(path):
+        return known.read(path)
+
+
+def _read_folder(folder: Path, device: int | None) -> list[Found]:
+    with reading(folder):
+        suffixes = {suffix for known in FORMATS for suffix in known.suffixes}
+        formats = {file: _format_of(file) for file in files_in(folder, suffixes, recursive=True)}
+        texts = [f for f, known in formats.items() if not known and f.suffix.lower() == ".txt"]
+        found = [yolo.read_files(folder, texts)] if (texts := yolo.labels_among(texts)) else []
+    # A YOLO data set often keeps the JSON that it was made from.
+    found += [
+        _read(known, file, device)
+        for file, known in formats.items()
+        if known and not (texts and known is _COCO)
+    ]
+    if not any(each.images or each.recordings for each in found):
+        raise InputError(
+            f"{folder}: holds no YOLO labels, and none in another format. Name a folder of .txt "
+            "files, or a COCO .json file"
+        )
+    return found
+
+
+def _format_of(file: Path) -> LabelFormat | None:
+    suffix = file.suffix.lower()
+    return next((f for f in FORMATS if suffix in f.suffixes and f.recognizes(file)), None)

@@ -1,111 +1,87 @@
 """YOLO text: a file for each picture, and a row of class, centre and size for each box."""
 
 import math
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from evtools.core.errors import InputError, note, reading
+from evtools.core.labels import DEFAULT_SCORE, DEFAULT_SOURCE, N_LANDMARKS
 from evtools.core.limits import Size
 from evtools.formats.labels.images import (
-    DEFAULT_SCORE,
-    N_LANDMARKS,
+    MODEL_SOURCE,
     NO_LANDMARKS,
     Box,
+    Found,
     LabelledImage,
-    as_name,
+    first_lines,
     text_of,
     whole_number,
 )
+from evtools.formats.labels.yolo_data import NAME_LISTS, DataSet, data_set_near, from_yaml
+from evtools.formats.labels.yolo_names import picture_of, recording_in_name, recordings_of
 from evtools.formats.listing import files_in
 
-YAML_SUFFIXES = (".yaml", ".yml")
-_USUAL_YAMLS = ("data", "dataset")
-_NAME_LISTS = ("classes.txt", "_darknet.labels")
 # Boxes may reach past the picture's edge, but not by a whole picture.
 _MAX_FRACTION = 2
+_ROW = re.compile(r"\d\S*(\s+[-+.\d]\S*){4}")
+# Lists and notes lie beside labels under these names, but so may the labels of `test.jpg`.
+_SIDE_FILE = re.compile(
+    r"(?i)(train|val|valid|validation|test|readme.*|licen[cs]e|notes?|labels|times|timestamps"
+    r"|events|images)\.txt"
+)
 
 
-class _DataSet(NamedTuple):
-    """What a list of classes or a data YAML tells."""
+def labels_among(files: Sequence[Path]) -> list[Path]:
+    """None, unless one of these text files looks like YOLO's."""
 
-    file: Path | None = None
-    names: dict[int, str] | None = None
-    keypoint_shape: tuple[int, ...] = ()
-    may_have_polygons: bool = False
+    def looks_right(file: Path) -> bool:
+        lines = first_lines(file)
+        return not lines or any(map(_ROW.match, lines))
+
+    files = [file for file in files if file.name.lower() not in NAME_LISTS]
+    files = [file for file in files if not _SIDE_FILE.fullmatch(file.name) or looks_right(file)]
+    return files if any(map(looks_right, files)) else []
 
 
-def read(path: Path) -> Iterator[LabelledImage]:
-    folder = path if path.is_dir() else path.parent
-    is_yaml = path.suffix.lower() in YAML_SUFFIXES and path.is_file()
-    data_set = _from_yaml(path) if is_yaml else _data_set_near(folder)
-    if data_set is None:
+def read_yaml(path: Path) -> Found:
+    if (data_set := from_yaml(path)) is None:
         raise InputError("has no `names` of classes. Name the folder of .txt files")
-    files = files_in(folder, {".txt"}, recursive=True) if is_yaml or path.is_dir() else [path]
-    files = [file for file in files if file.name.lower() not in _NAME_LISTS]
-    if not files:
+    if not (files := labels_among(files_in(path.parent, {".txt"}, recursive=True))):
         raise InputError("holds no YOLO labels. Name a folder of .txt files, or a COCO .json file")
+    return read_files(path.parent, files, data_set)
+
+
+def read(path: Path) -> Found:
+    return read_files(path.parent, [path])
+
+
+def read_files(folder: Path, files: Sequence[Path], data_set: DataSet | None = None) -> Found:
+    data_set = data_set or data_set_near(folder)
     if data_set.keypoint_shape and data_set.keypoint_shape[0] != N_LANDMARKS:
-        note(f"{path}: its keypoints are left out, as they are not {N_LANDMARKS} landmarks")
-    for file in files:
-        yield LabelledImage(partial(_boxes, file, data_set), str(file.relative_to(folder)))
+        note(f"{folder}: its keypoints are left out, as they are not {N_LANDMARKS} landmarks")
+    images = {
+        file: LabelledImage(
+            partial(_boxes, file, data_set),
+            str(file.relative_to(folder)),
+            data_set.sizes.get(recording_in_name(file)),
+            picture=partial(picture_of, file),
+        )
+        for file in files
+    }
+    classes = [name for _, name in sorted((data_set.names or {}).items())]
+    return Found(list(images.values()), recordings_of(folder, images), classes)
 
 
-def _data_set_near(folder: Path) -> _DataSet:
-    """It lies with the labels, or above `labels`, `labels/train` or `train/labels`."""
-    folder = Path(os.path.normpath(folder.absolute()))
-    n_above = 2 if "labels" in (folder.name.lower(), folder.parent.name.lower()) else 1
-    for place in [folder, *list(folder.parents)[:n_above], folder / "labels"]:
-        if not (place.is_dir() and os.access(place, os.R_OK)):
-            continue
-        files = files_in(place, {*YAML_SUFFIXES, ".txt", ".names", ".labels"})
-        yamls = [file for file in files if file.suffix.lower() in YAML_SUFFIXES]
-        usual = [file for file in yamls if file.stem.lower() in _USUAL_YAMLS]
-        lists = [f for f in files if f.name.lower() in _NAME_LISTS or f.suffix == ".names"]
-        found = [*filter(None, map(_from_yaml, usual or yamls))] or [*map(_from_list, lists)]
-        if differing := [each.file for each in found if each.names != found[0].names]:
-            raise InputError(
-                f"{found[0].file} and {differing[0]} name different classes. Move one away"
-            )
-        if found:
-            return found[0]
-    return _DataSet()
-
-
-def _from_list(file: Path) -> _DataSet:
-    with reading(file):
-        lines = text_of(file).strip().replace("\0", "").splitlines()
-    return _DataSet(file, dict(enumerate(map(as_name, lines))) or None)
-
-
-def _from_yaml(file: Path) -> _DataSet | None:
-    from ruamel.yaml import YAML, YAMLError
-
-    with reading(file):
-        text = text_of(file)
-        try:
-            # Every value stays text, so that a class may be named `no` or `007`.
-            data: Any = YAML(typ="base").load(text) if re.search(r"\bnames\W*:", text) else None
-            if not isinstance(data, dict) or not isinstance(data.get("names"), list | dict):
-                return None
-            listed = data["names"]
-            pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
-            names = {whole_number(number): as_name(name) for number, name in pairs}
-            shape = tuple(map(whole_number, data.get("kpt_shape") or ()))
-            if shape and shape[1:] not in ((2,), (3,)):
-                raise ValueError("kpt_shape is not a count and 2 or 3")
-        except (YAMLError, RecursionError, ValueError, TypeError, AttributeError) as error:
-            problem = " ".join(str(error).split())
-            raise InputError(f"is not a sound data YAML ({problem}). Correct it") from error
-    return _DataSet(file, names, shape, may_have_polygons=not shape)
-
-
-def _boxes(file: Path, data_set: _DataSet, size: Size) -> list[Box]:
+def _boxes(file: Path, data_set: DataSet, size: Size | None) -> list[Box]:
     boxes = []
     with reading(file):
+        if size is None:
+            raise InputError(
+                "has fractions of a picture whose size is not known. Give --size WxH, or convert "
+                "the labels with `evtools labels --recording REC`"
+            )
         for number, line in enumerate(text_of(file).splitlines(), 1):
             if cells := line.partition("#")[0].split():
                 try:
@@ -118,11 +94,13 @@ def _boxes(file: Path, data_set: _DataSet, size: Size) -> list[Box]:
     return boxes
 
 
-def _box(cells: list[str], data_set: _DataSet, size: Size) -> Box:
+def _box(cells: list[str], data_set: DataSet, size: Size) -> Box:
     class_id, values = whole_number(cells[0]), list(map(float, cells[1:]))
     if class_id < 0 or (data_set.names and class_id not in data_set.names):
         raise ValueError(f"{data_set.file or 'YOLO'} has no class {class_id}")
     n_points, step = data_set.keypoint_shape or (0, 2)
+    is_tracked = _ends_in_a_track(cells, data_set)
+    del values[len(values) - is_tracked :]
     if len(values) in (4, 5):
         n_points = 0
     elif data_set.may_have_polygons and len(values) > 5 and len(values) % 2 == 0:
@@ -137,13 +115,22 @@ def _box(cells: list[str], data_set: _DataSet, size: Size) -> Box:
     if any(abs(value) > _MAX_FRACTION for value in values[:4] + values[4:end:step] + values[end:]):
         raise ValueError("its numbers are not fractions")
     x, y, width, height = (value * side for value, side in zip(values, size * 2, strict=False))
+    is_pseudo = len(values) > end or is_tracked or data_set.is_pseudo
     return Box(
         (x - width / 2, y - height / 2, x + width / 2, y + height / 2),
         _landmarks(points, size) if n_points == N_LANDMARKS else NO_LANDMARKS,
         values[end] if len(values) > end else DEFAULT_SCORE,
         class_id,
         data_set.names[class_id] if data_set.names else None,
+        MODEL_SOURCE if is_pseudo else DEFAULT_SOURCE,
+        is_pseudo=is_pseudo,
     )
+
+
+def _ends_in_a_track(cells: list[str], data_set: DataSet) -> bool:
+    """ultralytics' tracker adds a number from 1, after the score if there is one."""
+    may_be_fraction = len(cells) == 6 or data_set.may_have_polygons
+    return len(cells) in (6, 7) and cells[-1].isdecimal() and int(cells[-1]) > may_be_fraction
 
 
 def _around(xs: list[float], ys: list[float]) -> list[float]:

@@ -3,38 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
-from evtools.core.columns import Array
+from evtools.core.classes import class_key
 from evtools.core.errors import InputError
+from evtools.core.labels import Labels, class_names, column, join_boxes
 from evtools.core.reader import Band, Packet
 from evtools.core.recording import Recording
-from evtools.core.samples import Boxes
+from evtools.core.samples import Boxes, Labelled
 from evtools.core.track import Track
-from evtools.formats.hdf5.base import text_of
-from evtools.formats.labels.images import DEFAULT_SCORE
 from evtools.formats.labels.label_set import LabelSet
 from evtools.tasks.packing.rigs import title
 
-# For a column that only some of the tables have. Text is left empty.
-_UNSTATED = {"score": DEFAULT_SCORE, "class_id": 0, "is_crowd": 0}
 
-
-def boxes_by_device(labels: LabelSet, recordings: Sequence[Recording]) -> dict[int, Boxes]:
-    found: dict[int, Boxes] = {}
-    misfits: list[tuple[Recording, InputError]] = []
-    for number, recording in enumerate(recordings):
-        try:
-            if (boxes := labels.boxes_for(recording.whole().rereadable())) is not None:
-                found[number] = boxes
-        except InputError as error:
-            misfits.append((recording, error))
-    # Labels go by names, which a second camera's file or pictures may have as well.
-    for recording, misfit in misfits:
-        if not any(_are_namesakes(recording, recordings[number]) for number in found):
-            raise misfit
+def labels_by_device(labels: LabelSet, recordings: Sequence[Recording]) -> dict[int, Labels]:
+    found = _fitting(labels, recordings, alone=False) or _fitting(labels, recordings, alone=True)
     if not found:
         raise InputError(
             f"{labels.path}: mentions none of {', '.join(map(title, recordings))}. Labels name "
@@ -42,9 +26,25 @@ def boxes_by_device(labels: LabelSet, recordings: Sequence[Recording]) -> dict[i
         )
     for pair in combinations(list(found), 2):
         first, second = (recordings[number] for number in pair)
-        if found.keys() >= {*pair} and _are_same(*(found[number] for number in pair)):
+        if found.keys() >= {*pair} and _are_same(*(found[number].boxes for number in pair)):
             del found[pair[_undescribed(labels, first, second)]]
-    return {number: boxes[recordings[number].covers(boxes.t)] for number, boxes in found.items()}
+    return {n: each.only(each.times[recordings[n].covers(each.times)]) for n, each in found.items()}
+
+
+def _fitting(labels: LabelSet, recordings: Sequence[Recording], alone: bool) -> dict[int, Labels]:
+    found: dict[int, Labels] = {}
+    misfits: list[tuple[Recording, InputError]] = []
+    for number, recording in enumerate(recordings):
+        try:
+            if own := labels.labels_for(recording.whole(), alone=alone):
+                found[number] = own
+        except InputError as error:
+            misfits.append((recording, error))
+    # Labels go by names, which a second camera's file or pictures may have as well.
+    for recording, misfit in misfits:
+        if not any(alone or _are_namesakes(recording, recordings[number]) for number in found):
+            raise misfit
+    return found
 
 
 def _are_namesakes(first: Recording, second: Recording) -> bool:
@@ -69,36 +69,45 @@ def _undescribed(labels: LabelSet, first: Recording, second: Recording) -> int:
     )
 
 
-def with_boxes(track: Track, added: Sequence[Boxes]) -> Track:
+def with_labels(
+    track: Track,
+    labels: Sequence[Labels],
+    *,
+    replace_own: bool,
+    class_ids: dict[str, int] | None = None,
+) -> Track:
+    """The track with one `Boxes` and one `Labelled`, which hold its own too unless replaced.
+
+    Tracks that share `class_ids`, which they fill, give a class one number.
+    """
+
     def packets() -> Iterator[tuple[Band | None, Packet]]:
-        tables = []
+        own: list[Boxes | Labelled] = []
         for band, packet in track.packets():
-            if isinstance(packet, Boxes):
-                tables.append(packet)
-            else:
+            if not isinstance(packet, Boxes | Labelled):
                 yield band, packet
-        if tables := list(filter(len, [*tables, *added])):
-            yield None, _joined(tables)
+            elif not replace_own:
+                own.append(packet)
+        tables = [each for each in own if isinstance(each, Boxes)] + [each.boxes for each in labels]
+        times = [np.empty(0, np.int64), *(each.t for each in own), *(each.times for each in labels)]
+        joined = Labels.of("", None, join_boxes(tables), np.concatenate(times))
+        if len(joined.boxes):
+            yield None, _numbered(joined.boxes, {} if class_ids is None else class_ids)
+        if len(joined.times):
+            yield None, Labelled(joined.times)
 
-    return replace(track, packets=packets)
-
-
-def _joined(tables: Sequence[Boxes]) -> Boxes:
-    """One table with the columns of all."""
-    columns: dict[str, Any] = {}
-    for name in dict.fromkeys(name for table in tables for name in table.columns()):
-        given = [table.columns()[name] for table in tables if name in table.columns()]
-        is_text = any(column.dtype.kind in "OSU" for column in given)
-        blank = np.array("" if is_text else _UNSTATED.get(name, 0), given[0].dtype)
-        parts = [table.columns().get(name, blank.repeat(len(table))) for table in tables]
-        if name == "descriptor":
-            parts = [_widened(part, max(each.shape[1] for each in given)) for part in parts]
-        elif is_text:
-            parts = [np.array(list(map(text_of, part)), object) for part in parts]
-        columns[name] = np.concatenate(parts)
-    return Boxes(**columns)
+    kinds = tuple(dict.fromkeys([*track.kinds, Boxes, Labelled]))
+    return replace(track, packets=packets, kinds=kinds)
 
 
-def _widened(descriptor: Array, width: int) -> Array:
-    missing = np.full((len(descriptor), width - descriptor.shape[1]), np.nan, np.float32)
-    return np.hstack([descriptor, missing])
+def _numbered(boxes: Boxes, ids: dict[str, int]) -> Boxes:
+    """A class keeps the first number that it comes with, unless another class has that."""
+    names, own = class_names(boxes), column(boxes, "class_id")
+    pairs = dict.fromkeys(zip(names.tolist(), own.tolist(), strict=True))
+    for name, number in pairs:
+        if class_key(name) not in ids:
+            spare = max([*ids.values(), own.max()]) + 1
+            ids[class_key(name)] = int(spare if number in ids.values() else number)
+    by_name = {name: ids[class_key(name)] for name, _ in pairs}
+    numbers = np.array([by_name[name] for name in names], np.int32)
+    return boxes if (numbers == own).all() else replace(boxes, class_id=numbers, class_name=names)

@@ -14,11 +14,12 @@ import numpy as np
 from evtools.core.bands import BandName
 from evtools.core.errors import InputError, LimitError, reading
 from evtools.core.events import Events
+from evtools.core.labels import Labels
 from evtools.core.output import publishing_file
 from evtools.core.progress import Progress, silent
 from evtools.core.reader import Band, Packet
 from evtools.core.recording import Recording, printable
-from evtools.core.samples import Boxes, Frame, Imu, Triggers
+from evtools.core.samples import Boxes, Frame, Imu, Labelled, Triggers
 from evtools.core.track import Track
 from evtools.formats.labels.label_set import LabelSet
 from evtools.formats.packed.writer import write
@@ -41,6 +42,7 @@ class Settings:
     seed: int
     motion: Motion | None
     labels: LabelSet | None
+    is_one_input: bool
     keep_frames: bool
     drop_still: bool
     force: bool
@@ -76,7 +78,9 @@ class ClipJob:
         with reading(recording.path):
             device = recording.reader.devices[recording.device]
             self._tracks = plan_tracks(device, n_channels, settings.bands, settings.band_names)
-        self._labelled = settings.labels.boxes_for(recording) if settings.labels else None
+        self._labelled = None
+        if settings.labels:
+            self._labelled = settings.labels.labels_for(recording, alone=settings.is_one_input)
         self._metadata: dict[str, str] = {}
         self._n_events = 0
         self._cuts_us: list[int] = []
@@ -116,21 +120,22 @@ class ClipJob:
     def _packets(self) -> Iterator[tuple[Band | None, Packet]]:
         recording, motion = self._recording, self._settings.motion
         may_hold = recording.reader.may_hold
-        boxes = self._labelled
-        if boxes is None:
-            boxes = recording.boxes() if may_hold(Boxes) else Boxes.empty()
+        labels = self._labelled or Labels.stored_in(recording)
+        boxes = labels.boxes if labels else Boxes.empty()
+        times = labels.times if labels else boxes.t
         others: list[Packet] = []
         if motion:
             moving = MovingPicture(motion, self._size, np.random.default_rng(self._seed))
             yield from self._of_picture(moving, motion)
             with reading(recording.path):
                 boxes = moving.boxes(boxes) if len(boxes) else boxes
+            times = np.unique(moving.frame_times) if len(times) else times
             others += moving.frames(self._pixels) if self._settings.keep_frames else []
         else:
             yield from self._of_frames()
             others += [recording.triggers()] if may_hold(Triggers) else []
             others += [recording.imu()] if may_hold(Imu) else []
-        yield from ((None, each) for each in [*others, boxes] if each)
+        yield from ((None, each) for each in [*others, boxes, Labelled(times)] if each)
 
     def _of_frames(self) -> Iterator[tuple[Band | None, Packet]]:
         settings, tracks = self._settings, self._tracks

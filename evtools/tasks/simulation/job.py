@@ -71,6 +71,7 @@ def simulate(
             motion, amplitude_px=amplitude_px, duration_us=duration_us, n_frames=n_frames
         ),
         labels=None if labels is None else read_labels(labels),
+        is_one_input=extension(output) != "" or (len(paths) == 1 and paths[0].is_file()),
         keep_frames=keep_frames,
         drop_still=drop_still,
         force=force,
