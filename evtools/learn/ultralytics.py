@@ -1,4 +1,4 @@
-"""ultralytics, tamed. Other modules import this one before any part of it, and use `tamed`.
+"""ultralytics, tamed. Import this before any part of it, and call that within `tamed`.
 
 Left alone, it looks up hosts, sends analytics, runs pip, fetches fonts and look-alike weights,
 unpickles anything, writes its settings, logs to stdout, and changes other libraries' settings.
@@ -11,73 +11,126 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NoReturn
 from unittest.mock import patch
 
 import numpy as np
 import torch
 from PIL import Image
 
-from evtools.core.errors import reading
+from evtools.core.errors import InputError, reading
 from evtools.learn.accelerator import torch_threads
 from evtools.ops.opencv import cv2
 
-_ENVIRONMENT = {"YOLO_OFFLINE": "true"}
-# What `tamed` replaces within ultralytics.
-_SWITCHES = {
-    "utils.checks.AUTOINSTALL": False,
-    "utils.checks.ONLINE": False,
-    "utils.checks.check_font": lambda font="": None,
-    "utils.downloads.is_online": lambda: True,
-    "nn.tasks.SAFE_LOAD": True,
-}
 _LOCK = threading.RLock()
 
 
 @contextmanager
 def _leaving_no_trace() -> Iterator[None]:
-    """Silence its log, and undo what it does to the process."""
-    environment, opencv_threads = dict(os.environ), cv2.getNumThreads()
-    printing = vars(torch._tensor_str.PRINT_OPTS).copy()
-    replaced = [
-        (torch, "save"),
-        (Image, "open"),
-        (cv2, "imread"),
-        (cv2, "imwrite"),
-        (cv2, "imshow"),
-    ]
+    """Keep it offline and silent, and undo what it does to the process."""
     with _LOCK, ExitStack() as undo, np.printoptions(), torch_threads(torch.get_num_threads()):
         undo.enter_context(patch.object(logging.getLogger("ultralytics"), "disabled", True))
-        for owner, name in replaced:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-        os.environ.update(_ENVIRONMENT)
+        for owner, names in (torch, "save"), (Image, "open"), (cv2, "imread imwrite imshow"):
+            for name in names.split():
+                undo.callback(setattr, owner, name, getattr(owner, name))
+        printing = vars(torch._tensor_str.PRINT_OPTS)
+        undo.callback(printing.update, printing.copy())
+        environment, opencv_threads = dict(os.environ), cv2.getNumThreads()
+        os.environ["YOLO_OFFLINE"] = "true"
         try:
             yield
         finally:
             for name in os.environ.keys() - environment.keys():
                 del os.environ[name]
             os.environ.update(environment)
-            vars(torch._tensor_str.PRINT_OPTS).update(printing)
             if cv2.getNumThreads() != opencv_threads:
                 cv2.setNumThreads(opencv_threads)
 
 
-with _leaving_no_trace(), tempfile.TemporaryDirectory() as _folder:
-    os.environ["YOLO_CONFIG_DIR"] = _folder
+# Its first import reads, repairs or creates a file of settings.
+with _leaving_no_trace(), tempfile.TemporaryDirectory() as _settings_folder:
+    os.environ["YOLO_CONFIG_DIR"] = _settings_folder
+    # Imported within `tamed`, this would keep the stand-in for downloads for good.
+    import ultralytics.data  # noqa: F401
     from ultralytics.nn import tasks
     from ultralytics.utils import downloads
 
 
+def _refuse_download(*arguments: object, **named: object) -> NoReturn:
+    raise InputError("ultralytics would have to download a file for it, which evtools never allows")
+
+
+_STAND_INS = {
+    "nn.tasks.SAFE_LOAD": True,
+    # Analytics, and every experiment tracker that happens to be installed.
+    "utils.callbacks.add_integration_callbacks": lambda instance: None,
+    "utils.checks.AUTOINSTALL": False,
+    "utils.checks.ONLINE": False,
+    # A font whose address seems dead is done without.
+    "utils.checks.downloads": SimpleNamespace(
+        is_url=lambda *arguments, **named: False, safe_download=_refuse_download
+    ),
+    "utils.downloads.get_github_assets": _refuse_download,
+    "utils.downloads.safe_download": _refuse_download,
+}
+
+
 @contextmanager
 def tamed() -> Iterator[None]:
-    """Within this, ultralytics keeps to the job in hand. A program's own use of it is unchanged."""
+    """Within this, ultralytics keeps to the job in hand, whoever imported it first."""
     with _leaving_no_trace(), ExitStack() as undo:
-        for name, value in _SWITCHES.items():
-            undo.enter_context(patch(f"ultralytics.{name}", value))
+        for name, stand_in in _STAND_INS.items():
+            undo.enter_context(patch(f"ultralytics.{name}", stand_in))
         yield
 
 
 def load_network(path: Path) -> Any:
-    """A checkpoint's model in float32, with its training settings as `args`."""
+    """A checkpoint's model, in float32 on the CPU, with its training settings as `args`."""
+    # Its search for a file drops apostrophes, and swaps yolov5s.pt for another model.
     with reading(path), tamed(), patch.object(downloads, "attempt_download_asset", str):
-        return tasks.load_checkpoint(str(path.absolute()))[0]
+        try:
+            # Given a bare official name, it deletes a file that it cannot read.
+            return tasks.load_checkpoint(str(path.absolute()))[0]
+        except (MemoryError, PermissionError):
+            raise
+        except Exception as error:
+            raise InputError(_why_unloadable(path)) from error
+
+
+def build_network(architecture: str, **options: Any) -> Any:
+    """A model with random weights, from a YAML file. `options` may set `ch` and `nc`."""
+    with tamed():
+        layout = tasks.yaml_model_load(architecture)
+        task = tasks.guess_model_task(layout) or "detect"
+        is_rtdetr = layout["head"][-1][2] == "RTDETRDecoder"
+        kinds = {
+            "classify": tasks.ClassificationModel,
+            "obb": tasks.OBBModel,
+            "pose": tasks.PoseModel,
+            "segment": tasks.SegmentationModel,
+        }
+        kind = tasks.RTDETRDetectionModel if is_rtdetr else kinds.get(task, tasks.DetectionModel)
+        model = kind(layout, verbose=False, **options)
+    model.task = task
+    return model
+
+
+def _why_unloadable(path: Path) -> str:
+    try:
+        named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    except Exception:
+        return "is not a checkpoint, or is cut short. Copy or download it again"
+    if any(name.startswith("models.") for name in named):
+        return (
+            "was saved by the old yolov5 repository or a fork of it, and needs that code to run. "
+            "Load it with that repository, and give evtools.pseudolabel a function that calls "
+            "it, as docs/detectors.md shows. Or use a model trained with the ultralytics package"
+        )
+    if named:
+        return (
+            f"holds {', '.join(sorted(named)[:3])}, and loading that could run code. Use the "
+            "best.pt or last.pt of a finished run of plain ultralytics, or load the model "
+            "yourself and give evtools.pseudolabel a function that calls it"
+        )
+    return "holds no ultralytics model. Use a file that ultralytics saved, such as a run's best.pt"

@@ -16,7 +16,7 @@ DEFAULT_CLASS = "object"
 _FIELDS = (
     ("corners", "boxes", "xyxy", "box"),
     ("scores", "confidence", "conf", "score"),
-    ("classes", "class_name", "labels", "class_id", "cls", "label", "class"),
+    ("classes", "labels", "class_id", "cls", "label", "class"),
     ("landmarks",),
 )
 _FORMS = (
@@ -53,6 +53,12 @@ def _columns(result: Any) -> Sequence[Any]:
         return [()]
     if isinstance(result, Detections):
         return result
+    if isinstance(result, list) and len(result) == 1 and hasattr(result[0], "orig_img"):
+        return _columns(result[0])
+    # The results of ultralytics.
+    if hasattr(result, "orig_img"):
+        corners, scores, numbers, _ = _named(result.boxes)
+        return corners, scores, [result.names[int(number)] for number in numbers]
     if isinstance(result, Mapping) or hasattr(result, "xyxy"):
         return _named(result)
     if isinstance(result, str | bytes) or not isinstance(result, Iterable):
@@ -74,7 +80,9 @@ def _columns(result: Any) -> Sequence[Any]:
 
 
 def _named(result: Any) -> list[Any]:
-    field = result.get if isinstance(result, Mapping) else lambda name: getattr(result, name, None)
+    def field(name: str) -> Any:
+        return result.get(name) if isinstance(result, Mapping) else getattr(result, name, None)
+
     found = [next((field(n) for n in names if field(n) is not None), None) for names in _FIELDS]
     if found[0] is None:
         raise ValueError(f"it returned none of {', '.join(_FIELDS[0])}")
@@ -85,7 +93,7 @@ def _named(result: Any) -> list[Any]:
 
 def _is_table(values: Any) -> bool:
     values = _plain(values)
-    return values is None or (np.iterable(values) and all(map(np.iterable, values[:1])))
+    return values is None or (isinstance(values, list) and all(map(np.iterable, values[:1])))
 
 
 def _plain(values: Any) -> Any:

@@ -1,30 +1,54 @@
-"""The MTCNN face detector of facenet-pytorch."""
+"""The MTCNN face detector of facenet-pytorch, with the thresholds of its three stages."""
+
+from functools import partial
 
 import numpy as np
+import torch
 from facenet_pytorch import MTCNN
 
 from evtools.core.columns import Array
 from evtools.core.detector import Detections
+from evtools.learn.detectors.faces import FACE, find_faces
 from evtools.learn.detectors.pooled import Settings
 from evtools.learn.detectors.torch_network import TorchNetwork
 
 
 class Mtcnn(TorchNetwork):
-    classes = ("face",)
+    classes = (FACE,)
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        self._image_size = settings.image_size
+        if self.device.type == "mps":
+            # Metal cannot shrink a picture by area to just any size.
+            self.device, self.on_gpu = torch.device("cpu"), False
         self._model = MTCNN(select_largest=False, device=self.device)
+        for layer in self._model.modules():
+            if isinstance(layer, torch.nn.MaxPool2d) and not self.on_gpu:
+                layer.forward = partial(_max_pool, side=layer.kernel_size)
 
     def __call__(self, frames: list[Array], min_score: float) -> list[Detections]:
-        with self.device_turn:
-            found = self._model.detect(np.stack(frames), landmarks=True)
-        return [_faces(*face) for face in zip(*found, strict=True)]
+        # Given several frames, its last NMS breaks ties by what the other frames hold.
+        return [find_faces(self._find, frame, self._image_size) for frame in frames]
+
+    def _find(self, frame: Array) -> Array | None:
+        # It fails on a picture that is too small for any face.
+        if min(frame.shape[:2]) < self._model.min_face_size:
+            return None
+        corners, scores, landmarks = self._model.detect(frame, landmarks=True)
+        if corners is None:
+            return None
+        return np.column_stack([corners, landmarks.reshape(len(corners), -1), scores])
 
 
-def _faces(corners: Array | None, scores: Array, landmarks: Array) -> Detections:
-    rows = [(), (), ()] if corners is None else [corners, scores, landmarks]
-    corners, scores, landmarks = (np.array(values, np.float32) for values in rows)
-    return Detections(
-        corners.reshape(-1, 4), scores, ["face"] * len(scores), landmarks.reshape(-1, 5, 2)
-    )
+def _max_pool(features: torch.Tensor, side: int) -> torch.Tensor:
+    """With stride 2, rounding the size up. torch's own also finds indices, at thrice the cost."""
+    for axis in 2, 3:
+        length = (features.shape[axis] - side + 1) // 2 + 1
+        lines = features.movedim(axis, 0)
+        pooled = lines[: 2 * length : 2].clone()
+        for start in range(1, side):
+            others = lines[start::2][:length]
+            pooled[: len(others)].clamp_min_(others)
+        features = pooled.movedim(0, axis)
+    return features

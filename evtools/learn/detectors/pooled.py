@@ -16,10 +16,12 @@ from evtools.core.columns import Array
 from evtools.core.detector import Detections, Detector
 from evtools.core.errors import InputError
 from evtools.core.limits import MAX_THREADS, check_positive
-from evtools.core.parallel import batches, ordered_map, thread_count
+from evtools.core.parallel import batches, core_count, ordered_map
 
 Tool = TypeVar("Tool")
 
+# Raise it with any change to the boxes that an adapter gives, so that saved ones are not reused.
+_ADAPTER_VERSION = 1
 MAX_BATCH = 1_024
 MAX_IMAGE_SIZE = 8_192
 # More workers would queue for the interpreter, so further cores go to each worker's own threads.
@@ -31,6 +33,7 @@ _CPU_PIXELS = 2**18
 _GPU_PIXELS = 2**22
 # Of a batch's frames before they shrink, which wait in memory.
 _FRAME_PIXELS = 2**24
+_MAX_DEFAULT_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class PooledDetector(Detector):
 
     @cached_property
     def key(self) -> str:  # type: ignore[override]
-        return f"{self._identify()}, image size {self._settings.image_size}"
+        return f"{self._identify()}, size {self._settings.image_size}, adapter {_ADAPTER_VERSION}"
 
     @cached_property
     def _network(self) -> Network:
@@ -112,7 +115,7 @@ class PooledDetector(Detector):
 
     def detect(self, frames: Iterable[Array], min_score: float) -> Iterator[Detections]:
         network, reader = self._network, threading.get_ident()
-        cores = thread_count(self._settings.threads)
+        cores = self._settings.threads or core_count()
         share = -(-cores // _MAX_CPU_WORKERS)
         workers = min(cores, _GPU_WORKERS) if network.on_gpu else cores // share
 
@@ -130,10 +133,12 @@ class PooledDetector(Detector):
         network = self._network
         budget = _GPU_PIXELS if network.on_gpu else _CPU_PIXELS
         for (height, width), alike in groupby(map(checked_frame, frames), lambda f: f.shape[:2]):
-            fitting = min(
-                budget // network.input_pixels(height, width), _FRAME_PIXELS // (height * width)
+            size = self._settings.batch_size or min(
+                budget // network.input_pixels(height, width),
+                _FRAME_PIXELS // (height * width),
+                _MAX_DEFAULT_BATCH,
             )
-            yield from batches(alike, lambda _: 1, self._settings.batch_size or min(fitting, 64))
+            yield from batches(alike, lambda _: 1, size)
 
 
 def checked_frame(frame: Array) -> Array:
@@ -146,5 +151,5 @@ def checked_frame(frame: Array) -> Array:
 def at_least(found: Detections, min_score: float) -> Detections:
     kept = np.flatnonzero(found.scores >= min_score)
     landmarks = None if found.landmarks is None else found.landmarks[kept]
-    classes = [found.classes[row] for row in kept]
+    classes = [found.classes[row] for row in kept.tolist()]
     return Detections(found.corners[kept], found.scores[kept], classes, landmarks)
