@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from evtools.tasks.info import info
     from evtools.tasks.label_conversion import convert_labels
     from evtools.tasks.label_files import load_labels
+    from evtools.tasks.labelling.report import Pseudolabelled
     from evtools.tasks.opening import open_recording as open
     from evtools.tasks.pack import pack
     from evtools.tasks.simulation.job import Simulated, simulate
@@ -94,6 +95,7 @@ else:
         "tasks.info": "info",
         "tasks.label_conversion": "convert_labels",
         "tasks.label_files": "load_labels",
+        "tasks.labelling.report": "Pseudolabelled",
         "tasks.opening": "open",
         "tasks.pack": "pack",
         "tasks.simulation.job": "Simulated simulate",

@@ -1,4 +1,6 @@
+import hashlib
 import os
+from pathlib import Path
 
 # Before numba loads: a kernel that strays out of bounds then fails its test. Checked kernels
 # get a cache of their own, as numba's cache does not tell them from unchecked ones.
@@ -12,6 +14,15 @@ from evtools.cli.main import main
 from tests.builders.aedat4 import write_davis
 from tests.builders.common import random_events
 from tests.builders.prophesee import write_evt3
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch, request):
+    """No test reads or fills the user's cache of evtools. That of Hugging Face stays in use."""
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME") or f"{cache}/huggingface")
+    name = hashlib.sha256(request.node.nodeid.encode()).hexdigest()[:16]
+    monkeypatch.setenv("XDG_CACHE_HOME", f"{tmp_path_factory.getbasetemp()}/cache-{name}")
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def is_watched() -> bool:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Progress]:
+def progress_bar(title: str, unit: str = "events") -> Iterator[Progress]:
     if not is_watched():
         yield silent
         return
@@ -53,7 +53,7 @@ def progress_bar(title: str) -> Iterator[Progress]:
             nonlocal updated
             if monotonic() - updated >= _UPDATE_SECONDS:
                 updated = monotonic()
-                rate = f"{scaled(n_events / (updated - started))}events/s"
+                rate = f"{scaled(n_events / (updated - started))}{unit}/s"
                 display.update(task, total=1, completed=fraction, rate=rate)
 
         yield advance
@@ -63,7 +63,7 @@ def report_written(output: str, n_windows: int | None = None) -> None:
     if is_watched() and not is_stdout(output):
         path = Path(output)
         n_bytes = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
-        windows = f"{n_windows:,} window{'s' * (n_windows != 1)}, " if n_windows else ""
+        windows = f"{counted(n_windows, 'window')}, " if n_windows else ""
         click.echo(f"Wrote {output} ({windows}{scaled(n_bytes)}B)", err=True)
 
 
@@ -74,6 +74,10 @@ def describe_outside(counts: Mapping[str, int]) -> str:
         f"outside the common view: {counts['n_events_dropped']:,} of its events{boxes} (dropped), "
         f"{counts['n_ref_events_unseen']:,} of REF's (kept)"
     )
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def scaled(number: float) -> str:

@@ -51,6 +51,13 @@ def _rate(text: str) -> float:
         raise SettingsError(f"{text!r} is not a rate. Write 30, 29.97 or 30000/1001") from None
 
 
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise SettingsError(f"{text!r} is not a list of numbers, such as 7000,9000") from None
+
+
 def _segment(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
@@ -95,6 +102,11 @@ classes = _together(
         help="Keep only these classes: person,car. With head=face, both are kept as face.",
     ),
     click.option("--rename", metavar="LIST", help="Rename classes, and keep the rest: head=face."),
+)
+levels = click.option(
+    "--levels",
+    type=_Parsed("LOW,HIGH", _numbers),
+    help="The frames' values for black and white.  [default: 8-bit as it is; others stretched]",
 )
 accelerator = click.option(
     "--accelerator",
@@ -169,18 +181,21 @@ selection = _together(
 )
 
 # Keywords of `evtools.open` too, but apart, since `render` has an --fps of its own.
-frame_timing = _together(
-    click.option(
-        "--fps",
-        type=_Parsed("rate", _rate),
-        help="The frames' rate, such as 30 or 30000/1001.  [default: the input's own times]",
-    ),
+frame_layout = _together(
     click.option("--timestamps", metavar="FILE", help="A file with a time for each frame."),
     click.option(
         "--axes",
         metavar="ORDER",
         help="The axes of a TIFF or NPY stack, such as TYXC: time, height, width, channels.",
     ),
+)
+frame_timing = _together(
+    click.option(
+        "--fps",
+        type=_Parsed("rate", _rate),
+        help="The frames' rate, such as 30 or 30000/1001.  [default: the input's own times]",
+    ),
+    frame_layout,
 )
 
 windows = _together(

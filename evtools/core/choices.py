@@ -6,12 +6,14 @@ from evtools.core.errors import SettingsError
 
 Accelerator = Literal["auto", "cpu", "cuda", "mps"]
 Anchor = Literal["end", "center", "start"]
+LabelFormatName = Literal["coco", "packed", "yolo", "mot", "prophesee"]
 MergeName = Literal["nms", "wbf", "none"]
 MotionName = Literal["saccade", "pan"]
+BoxColor = Literal["source", "class", "green"]
 Flip = Literal["none", "x", "y", "xy"]
 Footage = Literal["events", "frames"]
 Scaling = Literal["events", "window", "tonic"]
-StyleName = Literal["binary", "polarity", "count", "time-surface", "overlay"]
+StyleName = Literal["binary", "polarity", "count", "time-surface", "overlay", "frames"]
 TargetName = Literal[
     "packed", "dsec", "evt3", "evt2", "dat", "aedat4", "csv", "npz", "parquet", "arrow"
 ]

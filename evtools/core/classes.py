@@ -32,15 +32,15 @@ class ClassMap:
             name = self._spelled(new or old)
             if new and self.renames.setdefault(class_key(old), name) != name:
                 raise SettingsError(f"the class {old} is given two new names. Give it one")
-        kept = (self._renamed(old) for old, _ in chosen)
+        kept = (self.renamed(old) for old, _ in chosen)
         self.kept = None if classes is None else list(dict.fromkeys(kept))
         """The names that come out, if only some do."""
 
     def __call__(self, name: str) -> str | None:
-        new = self._renamed(name)
+        new = self.renamed(name)
         return new if self.kept is None or new in self.kept else None
 
-    def _renamed(self, name: str) -> str:
+    def renamed(self, name: str) -> str:
         return self.renames.get(class_key(name)) or self._spelled(name)
 
     def _spelled(self, name: str) -> str:

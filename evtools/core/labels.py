@@ -62,7 +62,10 @@ class Labels:
         boxes, times = view.boxes(), view.labelled_times()
         with reading(recording.path):
             _check_shapes(boxes)
-        return cls.of(recording.stem, view.size, boxes, times) if len(times) else None
+        if not len(times):
+            return None
+        size = view.size if view.stated_size or view.extent[0] else None
+        return cls.of(recording.stem, size, boxes, times)
 
     def at(self, t_us: int) -> Boxes:
         first, stop = self.boxes.t.searchsorted([t_us, t_us + 1])

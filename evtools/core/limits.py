@@ -31,6 +31,12 @@ def check_positive(name: str, value: object, limit: int = MAX_TIME_US) -> int:
     return int(value)
 
 
+def check_fraction(name: str, value: float) -> float:
+    if not 0 <= value <= 1:
+        raise SettingsError(f"{name} must be from 0 to 1, not {value}")
+    return float(value)
+
+
 def check_size(size: Size) -> Size:
     if len(size) != 2:
         raise SettingsError(f"a size is (width, height), not {size!r}")

@@ -27,16 +27,14 @@ def publishing(
     holds anything else is never replaced.
     """
     try:
-        if output.exists() and any(output.samefile(source) for source in inputs):
-            raise OutputError(f"{output}: is also an input. Name another output")
-        _check_replaceable(output, force, owns)
+        check_output(output, force=force, inputs=inputs, owns=owns)
         # Resolved, so that a link to another disk is written through and not replaced.
         target = Path(os.path.realpath(output))
         with _folder_made(target.parent), ExitStack() as resources:
             unnamed = None if owns else _unnamed_file(target.parent, resources)
             staged = _staging_folder(target.parent, resources) / "new" if unnamed is None else None
             yield staged or Path(f"{_OPEN_FILES}/{unnamed}")
-            _check_replaceable(output, force, owns)
+            check_output(output, force=force, owns=owns)
             if staged is None:
                 staged = _staging_folder(target.parent, resources) / "new"
                 # With a folder's descriptor, Python calls linkat, which follows the link.
@@ -90,9 +88,18 @@ def publishing_file(output: Path, *, force: bool, inputs: Iterable[Path]) -> Ite
             yield file
 
 
-def _check_replaceable(output: Path, force: bool, owns: Callable[[str], bool] | None) -> None:
+def check_output(
+    output: Path,
+    *,
+    force: bool,
+    inputs: Iterable[Path] = (),
+    owns: Callable[[str], bool] | None = None,
+) -> None:
+    """Refuse an output that `publishing` would refuse."""
     if not output.exists():
         return
+    if any(output.samefile(source) for source in inputs):
+        raise OutputError(f"{output}: is also an input. Name another output")
     if owns is None and not output.is_file():
         raise OutputError(f"{output}: is not a plain file. Name a file to write")
     if owns is not None:

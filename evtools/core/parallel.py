@@ -17,12 +17,16 @@ Result = TypeVar("Result")
 _MAX_DEFAULT_THREADS = 6
 
 
+def core_count() -> int:
+    # Affinity, where the system has it, is the share that a cluster job was granted.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
 def thread_count(threads: int | None) -> int:
     if threads is not None:
         return check_positive("--threads", threads, MAX_THREADS)
-    # Affinity, where the system has it, is the share that a cluster job was granted.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_DEFAULT_THREADS)
+    return min(core_count(), _MAX_DEFAULT_THREADS)
 
 
 def ordered_map(

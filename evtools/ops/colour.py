@@ -5,15 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from evtools.core.columns import Array
+from evtools.core.errors import SettingsError
+
+Levels = tuple[float, float]
 
 # Of the values, so that a few hot or dead pixels do not set the scale.
 _TAIL = 0.001
 _SAMPLED_VALUES = 2**16
 
 
-def to_rgb(
-    pixels: Array, channels: Sequence[int], levels: tuple[float, float] | None = None
-) -> Array:
+def check_levels(levels: Sequence[float] | None) -> Levels | None:
+    if levels is None:
+        return None
+    if len(levels) != 2 or levels[0] == levels[1] or not np.isfinite(levels).all():
+        raise SettingsError("--levels takes the two values to show as black and white: 7000,9000")
+    return float(levels[0]), float(levels[1])
+
+
+def to_rgb(pixels: Array, channels: Sequence[int], levels: Levels | None = None) -> Array:
     """(H, W, 3) uint8. Three channels are red, green and blue; any others are averaged to grey.
 
     `levels` are the values that become 0 and 255; see `usual_levels`.
@@ -31,7 +40,7 @@ def to_rgb(
     return np.ascontiguousarray(shown if shown.shape[2] == 3 else shown.repeat(3, axis=2))
 
 
-def usual_levels(values: Array, stored: np.dtype) -> tuple[float, float]:
+def usual_levels(values: Array, stored: np.dtype) -> Levels:
     """The stored type's range, or the frame's own where it fills under half of that.
 
     12-bit and thermal frames lie in a narrow part of 16 bits. Floats range from 0 to 1.

@@ -10,6 +10,7 @@ from evtools.core.errors import EvtoolsError, InputError, OutputError, SettingsE
 from evtools.core.progress import Progress
 
 Result = TypeVar("Result")
+InputsIn = Callable[[Path], Iterable[Path]]
 
 
 class Pair(NamedTuple):
@@ -30,26 +31,32 @@ def stem_of(source: Path) -> str:
     return path.name if path.is_dir() else path.stem
 
 
-def pair_up(
-    sources: Sequence[Path], folder: Path, suffix: str, inputs_in: Callable[[Path], Iterable[Path]]
-) -> list[Pair]:
-    """Outputs under `folder`, which mirrors the deepest folder that holds all the sources.
+def inputs_of(
+    sources: Sequence[Path], inputs_in: InputsIn, outputs: Path | None = None
+) -> tuple[list[Path], Path]:
+    """Each input once, and the deepest folder that holds them all.
 
     `inputs_in` lists the inputs that a folder stands for, or the folder alone if it is one.
+    What lies in a folder of `outputs` within a source is no input.
     """
     inputs: dict[Path, Path] = {}
     roots = []
-    outputs = _absolute(folder)
     for source in sources:
         whole = _absolute(source)
         found = list(inputs_in(source)) if source.is_dir() else [source]
-        if whole in outputs.parents:
-            found = [each for each in found if outputs not in _absolute(each).parents]
+        if outputs and whole in _absolute(outputs).parents:
+            found = [each for each in found if _absolute(outputs) not in _absolute(each).parents]
         if not found:
             raise InputError(f"{source}: holds nothing that this command takes. Check the path")
         roots.append(whole.parent if found == [source] else whole)
         inputs |= {_absolute(each): each for each in found}
-    root = os.path.commonpath(roots)
+    return list(inputs.values()), Path(os.path.commonpath(roots))
+
+
+def pair_up(sources: Sequence[Path], folder: Path, suffix: str, inputs_in: InputsIn) -> list[Pair]:
+    """Outputs under `folder`, which mirrors the deepest folder that holds all the sources."""
+    found, root = inputs_of(sources, inputs_in, folder)
+    inputs = {_absolute(each): each for each in found}
     pairs: dict[Path, Pair] = {}
     for whole, source in inputs.items():
         output = folder / whole.parent.relative_to(root) / f"{stem_of(whole)}{suffix}"

@@ -9,7 +9,7 @@ from evtools.core.picking import Wanted, band_keys
 from evtools.core.reader import Band, Device
 from evtools.core.recording import Recording
 from evtools.core.samples import Frame
-from evtools.ops.colour import to_rgb
+from evtools.ops.colour import Levels, to_rgb
 
 # Where a colour camera's filters usually peak.
 RGB = Band(0, "red", 610.0), Band(1, "green", 540.0), Band(2, "blue", 460.0)
@@ -22,7 +22,7 @@ def has_frames(recording: Recording) -> bool:
 
 
 def rgb_frames(
-    recording: Recording, bands: Wanted | None = None, levels: tuple[float, float] | None = None
+    recording: Recording, bands: Wanted | None = None, levels: Levels | None = None
 ) -> Iterator[Frame]:
     """The frames as (H, W, 3) uint8. `bands` names their channels, as `shown_channels` takes it."""
     chosen: dict[int, list[int]] = {}

@@ -85,12 +85,23 @@ def open_devices(
                 choices = _device_choices(reader, selection, stacked)
             for choice in choices:
                 recordings.append(select(reader, (untimed if recordings else selection) | choice))
-            with reading(reader.path):
-                unread = reader.unread()
-            if unread:
-                listing = ", ".join(unread[:5]) + f" and {len(unread) - 5} more" * (len(unread) > 5)
-                note(f"{reader.path}: not copied, as evtools does not read it: {listing}")
+            _note_unread(reader)
         yield [each.between(recordings[0].start_us, recordings[0].end_us) for each in recordings]
+
+
+def every_device(recording: Recording) -> list[Recording]:
+    """The devices of an open file, each read as this one is, to be copied."""
+    _note_unread(recording.reader)
+    start_us, end_us = recording.start_us, recording.end_us
+    return [recording.whole(n).between(start_us, end_us) for n in range(recording.n_devices)]
+
+
+def _note_unread(reader: Reader) -> None:
+    with reading(reader.path):
+        unread = reader.unread()
+    if unread:
+        listing = ", ".join(unread[:5]) + f" and {len(unread) - 5} more" * (len(unread) > 5)
+        note(f"{reader.path}: not copied, as evtools does not read it: {listing}")
 
 
 def _device_choices(reader: Reader, selection: Selection, stacked: bool) -> list[Selection]:

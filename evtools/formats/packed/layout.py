@@ -19,11 +19,12 @@ EXPOSURE = "exposure/duration_us"
 INDEX = "time_index"
 METADATA = "metadata"
 ALIGNED_TO = "aligned_to"
+LABELLING = "labelling"
 RIG = "rig"
 RIG_COUNTS = tuple(column.name for column in fields(Alignment))[1:]
 FRAME_NAMES, FRAME_WAVELENGTHS = "band_names", "wavelengths_nm"
 ATTRIBUTES = {
-    *(ALIGNED_TO, RIG, *RIG_COUNTS, FRAME_NAMES, FRAME_WAVELENGTHS),
+    *(ALIGNED_TO, LABELLING, RIG, *RIG_COUNTS, FRAME_NAMES, FRAME_WAVELENGTHS),
     *(VERSION_ATTRIBUTE, "evtools_version", "source", "source_format", "size_source"),
     *("resolution", "name", "wavelength_nm", "kinds", "events_per_entry", "filters"),
 }

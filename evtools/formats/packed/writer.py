@@ -58,7 +58,7 @@ class _DeviceWriter:
 
     def _batches(self, packets: Iterable[tuple[Band | None, Packet]]) -> Iterator[dict[str, Array]]:
         # An event group exists even when it is empty, since it carries the resolution.
-        yield from (_leaves(name, Events.empty()) for name in self._chunk_starts)
+        yield from (leaves_of(name, Events.empty()) for name in self._chunk_starts)
         pending: dict[str, Rebatcher] = defaultdict(lambda: Rebatcher(BATCH_ROWS))
         for band, packet in packets:
             if isinstance(packet, Frame):
@@ -66,7 +66,7 @@ class _DeviceWriter:
                 yield {f"{layout.IMAGES}/frames": packet.pixels[np.newaxis]}
             elif isinstance(packet, Boxes):
                 # Few, and they may hold text, which only h5py can store.
-                for path, column in _leaves(layout.TABLE_GROUPS[Boxes], packet).items():
+                for path, column in leaves_of(layout.TABLE_GROUPS[Boxes], packet).items():
                     self._group[path] = column
             else:
                 name = layout.TABLE_GROUPS.get(type(packet)) or layout.events_group(band)
@@ -78,7 +78,7 @@ class _DeviceWriter:
         for table in tables:
             if name in self._chunk_starts:
                 self._chunk_starts[name] += table.t[::CHUNK_ROWS].tolist()
-            yield _leaves(name, table)
+            yield leaves_of(name, table)
 
     def _list_frame(self, frame: Frame) -> None:
         form = f"{frame.pixels.dtype} {frame.pixels.shape}"
@@ -92,6 +92,6 @@ class _DeviceWriter:
         self._exposures.append(frame.exposure_us)
 
 
-def _leaves(group: str, table: Columns) -> dict[str, Array]:
+def leaves_of(group: str, table: Columns) -> dict[str, Array]:
     columns = table.columns() | {"t": layout.to_seconds(table.t)}
     return {f"{group}/{layout.EVENT_LEAVES.get(key, key)}": value for key, value in columns.items()}

@@ -1,0 +1,1 @@
+"""`pseudolabel`: labels from an ensemble of detectors."""

@@ -1,0 +1,153 @@
+"""`pseudolabel`: from inputs to outputs, one or many."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from evtools.core.errors import InputError, SettingsError
+from evtools.core.output import check_output
+from evtools.core.progress import Progress
+from evtools.core.stdout import is_stdout
+from evtools.formats.labels.tables import Frames
+from evtools.formats.labels.writing import label_target, write_labels
+from evtools.formats.sinks.registry import extension
+from evtools.ops.colour import Levels
+from evtools.tasks.batch import BatchError, Pair, inputs_of, pair_up, run_each, stem_of
+from evtools.tasks.folders import clips_in
+from evtools.tasks.labelling.labeller import Labeller
+from evtools.tasks.labelling.packing import PackedOutput
+from evtools.tasks.labelling.subject import Subject
+from evtools.tasks.opening import AnyPath, Selection, open_recording
+from evtools.tasks.sheet import draw_sheet, sheet_format
+
+
+@dataclass(frozen=True)
+class LabellingJob:
+    """Outputs are checked before the inference, which may take hours."""
+
+    labeller: Labeller
+    selection: Selection
+    levels: Levels | None
+    to: str | None
+    force: bool
+
+    def run(
+        self,
+        sources: Sequence[Path],
+        output: AnyPath | None,
+        sheet: AnyPath | None,
+        resume: bool,
+        progress: Progress,
+    ) -> None:
+        suffix = "" if output is None else label_target(output, self.to).suffix
+        is_each = output is not None and suffix and not (is_stdout(output) or extension(output))
+        if resume and not is_each:
+            raise SettingsError(
+                "--resume skips the finished outputs in a folder. Leave it out: a stopped run "
+                "goes on from where it was in any case"
+            )
+        if sheet is not None:
+            sheet_format(sheet)
+            check_output(Path(sheet), force=self.force or resume, inputs=self._inputs(sources))
+        if output is not None and is_each:
+            pairs = pair_up(sources, Path(output), suffix, clips_in)
+            failure = self._each_apart(pairs, resume, progress)
+        else:
+            failure = self._together(inputs_of(sources, clips_in)[0], output, progress)
+        if sheet is not None and (disputes := self.labeller.disputes) and disputes.tiles:
+            draw_sheet(disputes.tiles, sheet, force=self.force or resume)
+        if failure:
+            raise failure
+        self.labeller.remark()
+
+    def _each_apart(
+        self, pairs: Sequence[Pair], resume: bool, progress: Progress
+    ) -> BatchError | None:
+        def work(pair: Pair, threads: int, advance: Progress) -> None:
+            self._together([pair.source], pair.output, advance, is_only=len(pairs) == 1)
+            self.labeller.report.labels.clear()
+
+        due = [pair for pair in pairs if not (resume and pair.output.exists())]
+        self.labeller.report.n_skipped = len(pairs) - len(due)
+        # One at a time, as a detector takes every core.
+        return run_each(work, due, 1, progress)[1] if due else None
+
+    def _together(
+        self,
+        sources: Sequence[Path],
+        output: AnyPath | None,
+        progress: Progress,
+        is_only: bool = True,
+    ) -> BatchError | None:
+        """Into one output."""
+        is_only &= len(sources) == 1
+        if output is not None:
+            target = label_target(output, self.to)
+            if len(sources) > 1 and not target.holds_many:
+                raise SettingsError(f"{output}: holds one recording. Give a .json file, or -o out/")
+            if target.name == "packed":
+                self._pack(sources[0], Path(output), is_only, progress)
+                return None
+            if not is_stdout(output):
+                owns = None if target.suffix else lambda name: True
+                inputs = self._inputs(sources)
+                check_output(Path(output), force=self.force, inputs=inputs, owns=owns)
+        _check_names(sources)
+        found, frames, failure = self.labeller.report.labels, {}, None
+
+        def work(pair: Pair, threads: int, advance: Progress) -> None:
+            with self._opened(pair.source, self.selection) as subject:
+                found.append(self.labeller.label(subject, is_only, advance))
+                files = [file.name for file in subject.framed.reader.frame_files()]
+                frames[found[-1].recording] = Frames(subject.all_times, files)
+
+        if len(sources) == 1:
+            work(Pair(sources[0], Path()), 1, progress)
+        else:
+            failure = run_each(work, [Pair(source, Path()) for source in sources], 1, progress)[1]
+        if output is not None and found:
+            write_labels(
+                found,
+                output,
+                to=self.to,
+                classes=self.labeller.classes.kept or (),
+                force=self.force,
+                inputs=self._inputs(sources),
+                frames=frames,
+            )
+        return failure
+
+    def _pack(self, source: Path, output: Path, is_only: bool, progress: Progress) -> None:
+        labeller = self.labeller
+        with self._opened(source, self.selection) as subject:
+            packed = PackedOutput(subject, output, self.force, self._inputs([]))
+            is_in_place = output.exists() and any(map(output.samefile, subject.recording.inputs))
+            labeller.report.labels.append(labeller.label(subject, is_only, progress))
+            packed.write(labeller.report.labels[-1], labeller.method(subject))
+        if labeller.saves(subject):
+            same: Selection = {"device": subject.framed.device, "bands": subject.bands}
+            with self._opened(output, same) as copy:
+                labeller.share_saved(subject, copy, keep_old=not is_in_place)
+
+    @contextmanager
+    def _opened(self, source: Path, selection: Selection) -> Iterator[Subject]:
+        # Here --bands picks channels of the frames, and not events.
+        of_events: Selection = {**selection, "bands": None}
+        with open_recording("-" if str(source) == "-" else source, **of_events) as recording:
+            yield Subject(recording, selection.get("bands"), self.levels)
+
+    def _inputs(self, sources: Sequence[Path]) -> list[Path]:
+        """What no output may replace."""
+        labels = [each.path for each in self.labeller.label_sets]
+        named = filter(None, [*sources, *labels, self.selection.get("timestamps")])
+        return list(filter(Path.exists, map(Path, named)))
+
+
+def _check_names(sources: Sequence[Path]) -> None:
+    if twins := [stem for stem, n in Counter(map(stem_of, sources)).items() if n > 1]:
+        raise InputError(
+            f"several inputs are named {twins[0]}, and labels go by that name. Rename them, or "
+            "give each a file with -o out/"
+        )

@@ -1,0 +1,96 @@
+"""The recording that is being labelled: its frames, and the events that go with them."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from evtools.core.columns import Array
+from evtools.core.errors import InputError, reading
+from evtools.core.events import Events
+from evtools.core.labels import Labels
+from evtools.core.picking import Wanted
+from evtools.core.recording import Recording
+from evtools.core.samples import Boxes, Frame
+from evtools.ops.boxes.counting import events_in_boxes
+from evtools.ops.colour import Levels
+from evtools.tasks.combining import holder
+from evtools.tasks.framing import has_frames, rgb_frames, shown_channels
+from evtools.tasks.opening import holds_nothing
+
+
+class Subject:
+    """`recording` is the device that was asked for, and `framed` the one with its frames."""
+
+    def __init__(self, recording: Recording, bands: Wanted | None, levels: Levels | None) -> None:
+        self.recording = recording.rereadable()
+        self.framed = holder(self.recording, has_frames, pixels=True)
+        self.bands, self.levels = bands, levels
+        self.all_times = self._frame_times()
+        self.times = np.unique(self.all_times[self.framed.covers(self.all_times)])
+        first = next(self.framed.whole().frames(), None)
+        if first is None or not len(self.times):
+            raise holds_nothing(self.framed, "frames for the detectors to look at")
+        self._first = first.pixels
+        height, width, n_channels = first.pixels.shape
+        self.size = width, height
+        with reading(recording.path):
+            self.channels = shown_channels(self.framed.camera, n_channels, bands)
+            if (sensor := self.framed.stated_size) not in (None, self.size):
+                raise InputError(
+                    f"its frames are {width}x{height} and its sensor is {sensor[0]}x{sensor[1]}, "
+                    "so boxes would not fit the events. Pack the frames as a device of their own, "
+                    "with --align"
+                )
+
+    def _frame_times(self) -> Array:
+        try:
+            return self.framed.whole().frame_times()
+        except InputError as error:
+            if self.framed.format != "frames":
+                raise
+            each = self.framed.path / f"*{self.framed.reader.frame_files()[0].suffix}"
+            raise InputError(f"{error}. If they are separate photographs, name {each}") from error
+
+    @cached_property
+    def identity(self) -> list[object] | None:
+        """What changes whenever the detectors' pictures would. A pipe has none."""
+        framed = self.framed
+        if framed.is_stream:
+            return None
+        files = {file.resolve() for file in (*framed.inputs, *framed.reader.frame_files())}
+        # No program can set a file's ctime back.
+        stats = ((str(file), file.stat()) for file in files)
+        stamps = sorted((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats)
+        # These tell how the files are read, as with --fps and --axes.
+        digest = hashlib.sha256(self.all_times.tobytes() + self._first.tobytes()).hexdigest()
+        return [stamps, framed.device, digest, self._first.shape, self.channels, self.levels]
+
+    def frames_between(self, start_us: int, end_us: int) -> Iterator[Frame]:
+        return rgb_frames(self.framed.between(start_us, end_us), self.bands, self.levels)
+
+    @property
+    def devices(self) -> list[Recording]:
+        return [self.framed, self.recording][: 1 + (self.framed.device != self.recording.device)]
+
+    def stored_labels(self) -> list[Labels]:
+        return list(filter(None, map(Labels.stored_in, self.devices)))
+
+    def count_events(self, boxes: Boxes, duration_us: int) -> Array | None:
+        """In all bands of the device, or else of one aligned with it. None if none has any."""
+        views = map(self.recording.whole, [self.recording.device, *range(self.recording.n_devices)])
+        view = next((v for v in views if v.grid == self.recording.grid and _has_events(v)), None)
+        if view is None:
+            return None
+        counts = np.zeros(len(boxes), np.int64)
+        if len(boxes):
+            view = view.between(int(boxes.t[0]) - duration_us, int(boxes.t[-1]) + 1)
+            for each in [replace(view, bands=(band,)) for band in view.bands] or [view]:
+                counts += events_in_boxes(each.events(), boxes, duration_us)
+        return counts
+
+
+def _has_events(recording: Recording) -> bool:
+    return recording.reader.may_hold(Events) and recording.first_event_time() is not None
