@@ -360,6 +360,7 @@ def test_the_command_reports_and_filters_keep_the_labelled_times(run, clip, monk
     said = run(*line.split()).stderr
     assert "6 boxes in 6 frames" in said and "By source: faces 5, interpolated 1" in said
     assert "saved outputs: 12 of 12" in run(*line.split(), "-f", "--max-gap", "0").stderr
+    assert "5 (face 5) at 6 labelled times" in run("info", "out.h5").stdout
     run(*"filter out.h5 -o cut.h5 --flip x --start @40ms".split())
     with evtools.open("cut.h5") as recording:
         assert recording.labelled_times().tolist() == TIMES[1:] and len(recording.boxes()) == 4

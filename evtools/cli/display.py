@@ -1,6 +1,7 @@
 """Progress on a terminal, and silence anywhere else."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from evtools.core.progress import Progress, silent
 from evtools.core.stdout import is_stdout
 
 _UPDATE_SECONDS = 0.05
+_LISTED = 8
 
 
 def is_quiet() -> bool:
@@ -78,6 +80,12 @@ def describe_outside(counts: Mapping[str, int]) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def commonest(counts: Mapping[str, int]) -> str:
+    more = f" and {len(counts) - _LISTED:,} more" * (len(counts) > _LISTED)
+    listed = Counter(counts).most_common(_LISTED)
+    return ", ".join(f"{name} {count:,}" for name, count in listed) + more
 
 
 def scaled(number: float) -> str:

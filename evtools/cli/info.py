@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from evtools.cli import options
-from evtools.cli.display import describe_outside, progress_bar, scaled
+from evtools.cli.display import commonest, counted, describe_outside, progress_bar, scaled
 from evtools.core.units import format_seconds
 
 _SIZE_REMARKS = {"file": "", "option": " (from --size)", "extent": " (the events' extent)"}
@@ -115,8 +115,10 @@ def _rows(summary: dict[str, Any], options: dict[str, Any]) -> list[tuple[str, s
     if summary["n_triggers"]:
         kinds = ", ".join(f"{n:,} {kind}" for kind, n in summary["trigger_kinds"].items())
         rows.append(("Triggers", f"{summary['n_triggers']:,} ({kinds})"))
-    if summary["n_boxes"]:
-        rows.append(("Boxes", f"{summary['n_boxes']:,}"))
+    if summary["n_labelled"]:
+        classes = f" ({commonest(summary['box_classes'])})" * bool(summary["box_classes"])
+        times = counted(summary["n_labelled"], "labelled time")
+        rows.append(("Boxes", f"{summary['n_boxes']:,}{classes} at {times}"))
     for alignment in summary["alignments"]:
         rows.append(("Rig", f"device {alignment['device']}: {_describe_rig(alignment['rig'])}"))
         rows.append(("", describe_outside(alignment)))

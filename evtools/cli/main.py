@@ -76,7 +76,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="evtools")
 def main() -> None:
-    """Read, convert, filter, simulate and align event recordings, and make tensors of them.
+    """Read, convert, filter, simulate, align and label event recordings, and make tensors.
 
     Reads Prophesee RAW, DAT and HDF5, AEDAT 2 to 4, ROS bags, N-MNIST, Event Stream, text and
     CSV, NumPy, Parquet, and the HDF5 of DSEC, MVSEC, M3ED, RVT, event_utils, v2e and MS-EVS.

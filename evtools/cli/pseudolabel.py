@@ -1,4 +1,3 @@
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, get_args
@@ -6,13 +5,11 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from evtools.cli import options
-from evtools.cli.display import counted, progress_bar, report_written, tell
+from evtools.cli.display import commonest, counted, progress_bar, report_written, tell
 from evtools.core.choices import LabelFormatName, MergeName
 
 if TYPE_CHECKING:
     from evtools.tasks.labelling.report import Pseudolabelled
-
-_LISTED = 8
 
 
 @click.command()
@@ -125,7 +122,7 @@ def _lines(report: "Pseudolabelled", n_detectors: int) -> Iterator[str]:
     )
     for title, counts in ("By class", report.by_class), ("By source", report.by_source):
         if counts:
-            yield f"{title}: {_listing(counts)}"
+            yield f"{title}: {commonest(counts)}"
     if report.n_without_events:
         yield f"Boxes with no events inside: {report.n_without_events:,}"
     if report.n_replaced:
@@ -134,8 +131,3 @@ def _lines(report: "Pseudolabelled", n_detectors: int) -> Iterator[str]:
         yield f"Taken from saved outputs: {n_saved:,} of {n_results:,} results"
     if report.n_skipped:
         yield f"Skipped, as their outputs are there: {counted(report.n_skipped, 'recording')}"
-
-
-def _listing(counts: Counter[str]) -> str:
-    more = f" and {len(counts) - _LISTED:,} more" * (len(counts) > _LISTED)
-    return ", ".join(f"{name} {count:,}" for name, count in counts.most_common(_LISTED)) + more

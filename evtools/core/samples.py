@@ -100,11 +100,11 @@ class Boxes(Columns):
         # Files and pipes hold text as UTF-8.
         for name in "source", "class_name":
             column = getattr(self, name)
-            if column is not None and column.dtype.kind in "OSU":
-                texts = [
-                    each.decode(errors="replace") if isinstance(each, bytes) else each
-                    for each in column.ravel().tolist()
-                ]
+            if column is None or column.dtype.kind not in "OSU":
+                continue
+            texts = column.ravel().tolist()
+            if column.dtype.kind != "O" or set(map(type, texts)) - {str}:
+                texts = [t.decode(errors="replace") if isinstance(t, bytes) else t for t in texts]
                 object.__setattr__(self, name, np.array(texts, object).reshape(column.shape))
 
     @classmethod

@@ -15,7 +15,7 @@ from evtools.core.picking import file_bands
 from evtools.core.progress import Progress, silent
 from evtools.core.reader import Band, Packet
 from evtools.core.recording import Recording, printable
-from evtools.core.samples import Frame, Triggers
+from evtools.core.samples import Boxes, Frame, Labelled, Triggers
 from evtools.formats.rig import rig_fields
 from evtools.tasks.figures import figure_format
 from evtools.tasks.opening import AnyPath, Selection, holds_nothing, open_recording, select
@@ -104,6 +104,8 @@ class _Tally:
         self._counts: Counter[str] = Counter()
         self._trigger_kinds: Counter[str] = Counter()
         self._band_events: Counter[int] = Counter()
+        self._labelled: set[int] = set()
+        self._classes: Counter[str] = Counter()
         self._frames: dict[str, Any] = dict.fromkeys(
             ["first_frame_t_us", "frame_shape", "frame_dtype"]
         )
@@ -120,6 +122,10 @@ class _Tally:
                 self._band_events[(band or self._bands[0]).channel] += len(packet)
         elif isinstance(packet, Triggers):
             self._trigger_kinds.update(packet.count_by_kind())
+        elif isinstance(packet, Boxes | Labelled):
+            self._labelled.update(packet.t.tolist())
+            if isinstance(packet, Boxes) and packet.class_name is not None:
+                self._classes.update(filter(None, packet.class_name.ravel().tolist()))
         elif isinstance(packet, Frame) and self._counts["Frame"] == 1:
             self._frames["first_frame_t_us"] = packet.t
             self._frames["frame_shape"] = list(packet.pixels.shape)
@@ -159,6 +165,8 @@ class _Tally:
             "n_triggers": counts["Triggers"],
             "trigger_kinds": dict(self._trigger_kinds),
             "n_boxes": counts["Boxes"],
+            "n_labelled": len(self._labelled),
+            "box_classes": dict(self._classes.most_common()),
             "metadata": recording.metadata,
         }
 
