@@ -92,14 +92,97 @@ def test_by_recording_and_time(tmp_path, frames, davis):
     frame_us = int(evtools.open(davis).frame_times()[1])
     images = [("walk", 120_000), ("walk", 33_000), ("davis", frame_us), ("train", 10**6)]
     labels = coco(tmp_path, [{"recording": r, "t_us": t, "file_name": "a.png"} for r, t in images])
-    with pytest.raises(InputError, match=r"labels at 0.033s, where .* nearest is at 0.04s"):
-        boxes_of(labels, video)
+    assert boxes_of(labels, video).t.tolist() == [33_000, 120_000]
     assert boxes_of(labels, davis).t.tolist() == [frame_us]
     assert boxes_of(labels, frames, fps=1).t.tolist() == [10**6]
     assert boxes_of(labels, frames.rename(tmp_path / "other"), fps=1) is None
     labels = coco(tmp_path, [{"recording": "walk", "t_us": t} for t in (100_000, 33_000)])
     boxes = boxes_of(labels, video, fps=30)
     assert boxes.t.tolist() == [33_333, 100_000] and boxes.descriptor[:, 2].tolist() == [2, 1]
+
+
+FRAMES_US = np.rint(np.arange(300) * 1e6 / 29.97).astype(int)
+HALVES_US = np.rint(np.arange(599) * 1e6 / 59.94).astype(int)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (FRAMES_US[::7] // 1000 * 1000, FRAMES_US[::7]),
+        (HALVES_US.round(-3), np.where(np.arange(599) % 2, HALVES_US.round(-3), HALVES_US)),
+        (np.arange(0, 10**7, 10_000), None),
+        (np.arange(0, 10**6, 1_000), None),
+        (FRAMES_US + 5 * 10**6 + 9_000, None),
+        (FRAMES_US // 1000, "milliseconds"),
+        (np.arange(300), "frame numbers"),
+        (FRAMES_US * 1000, "nanoseconds"),
+        (FRAMES_US + 17 * 10**14, "after .* has ended"),
+        (FRAMES_US - 10**8, "before .* begins"),
+    ],
+)
+def test_times_are_snapped_kept_or_refused(tmp_path, given, expected):
+    np.save(clip := tmp_path / "clip.npy", np.zeros((300, 16, 16, 1), np.uint8))
+    labels = coco(tmp_path, [{"recording": "clip", "t_us": t} for t in given.tolist()])
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            boxes_of(labels, clip, fps=29.97, axes="TYXC")
+    else:
+        found = boxes_of(labels, clip, fps=29.97, axes="TYXC").t
+        assert found.tolist() == (given if expected is None else expected).tolist()
+
+
+@pytest.mark.parametrize(
+    ("names", "places"),
+    [
+        (["walk_1", "walk_4", "other_2"], [0, 3]),
+        (["walk_0", "walk_4"], [0, 4]),
+        (["frame_000000", "frame_000002"], [0, 2]),
+        (["obj_train_data/frame_000002", "train"], [2]),
+        (["walk_0002", "walk_0005"], [1, 4]),
+        (["walk_000000080000us"], [2]),
+        (["frame_000002"], "from 0 or from 1"),
+        (["walk_002"], "from 0 or from 1"),
+        (["walk_6"], "frame 6, counted from 1, .* only 5"),
+    ],
+)
+def test_yolo_files_of_a_video(tmp_path, names, places):
+    video = write_video(tmp_path / "walk.mp4", numbered(5))
+    rows = {f"labels/{name}.txt": "0 .5 .5 .5 .5" for name in names}
+    yolo(tmp_path, rows | ({"labels/train.txt": "data/a.jpg"} if "train" in names else {}))
+    if isinstance(places, str):
+        with pytest.raises(InputError, match=places):
+            boxes_of(tmp_path / "labels", video)
+    else:
+        boxes = boxes_of(tmp_path / "labels", video)
+        assert boxes.t.tolist() == [40_000 * place for place in places]
+        assert close(boxes.descriptor[:, :4], [16, 12, 48, 36])
+
+
+def test_a_doubt_about_the_first_frame_is_settled(tmp_path, run):
+    write_video(tmp_path / "walk.mp4", numbered(5))
+    yolo(tmp_path, {"in/0002.txt": "0 .5 .5 .5 .5 .25 7\n1 .5 .5 .5 .5 8", "in/0003.txt": ""})
+    run("labels", "in", "--recording", "walk.mp4", "--first-frame", 1, "-o", "a.json")
+    run("labels", "in", "--fps", 25, "--size", "64x48", "--first-frame", 0, "-o", "b.json")
+    (early,), (late,) = map(evtools.load_labels, ["a.json", "b.json"])
+    assert early.times.tolist() == [40_000, 80_000] and late.times.tolist() == [80_000, 120_000]
+    assert early.boxes.score.tolist() == [0.25, 1] and early.boxes.is_pseudo.all()
+
+
+def test_pack_and_simulate_keep_the_labelled_times(tmp_path, run):
+    write_video(tmp_path / "walk.mp4", numbered(5))
+    images = [{"recording": "walk", "t_us": t} for t in (40_000, 100_000, 120_000)]
+    labels = coco(tmp_path, images, [{"is_pseudo": 1, "votes": 2}])
+    yolo(tmp_path, {"more/walk_1.txt": "1 .5 .5 .5 .5", "more/classes.txt": "Person\ncar"})
+    run("pack", "walk.mp4", "--labels", labels, "--labels", "more", "-o", "packed.h5")
+    run("simulate", "walk.mp4", "--labels", labels, "-o", "direct.h5", "-q")
+    run("simulate", "packed.h5", "-o", "carried.h5", "-q")
+    with h5py.File("direct.h5") as file:
+        assert file["device0/labelled/ts"][:].tolist() == [0.04, 0.1, 0.12]
+    (carried,) = evtools.load_labels("carried.h5")
+    assert carried.times.tolist() == [0, 40_000, 100_000, 120_000]
+    assert carried.boxes.is_pseudo.tolist() == [0, 1] and carried.boxes.votes.tolist() == [0, 2]
+    assert carried.boxes.class_name.tolist() == ["car", "person"]
+    assert len(set(carried.boxes.class_id)) == 2
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ from evtools.cli.display import describe_outside, progress_bar, report_written, 
     "--labels",
     metavar="FILE",
     multiple=True,
-    help="COCO or YOLO boxes, for the device that they describe. May be repeated.",
+    help="COCO, YOLO, MOT, Prophesee or packed labels, for the device that they describe. May be "
+    "repeated.",
 )
 @options.band_names
 @options.frame_timing

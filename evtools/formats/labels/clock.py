@@ -7,7 +7,7 @@ from evtools.core.errors import InputError
 from evtools.core.limits import FOREVER_US
 from evtools.core.recording import Recording
 from evtools.core.units import format_seconds
-from evtools.formats.labels.images import Numbering
+from evtools.formats.labels.images import MAX_FRAMES, Numbering
 
 # Another program may have rounded a frame's time to milliseconds.
 _MAX_ROUNDING_US = 1_000
@@ -79,9 +79,10 @@ def frame_places(numbers: Array, numbering: Numbering, n_frames: int | None, who
             f"is for {numbering.n_frames:,} frames, and {whose} has {n_frames:,}. Use the frames "
             "that were labelled"
         )
-    if n_frames is not None and numbers[-1] - first >= n_frames:
+    n_frames = n_frames or numbering.n_frames or MAX_FRAMES
+    if numbers[-1] - first >= n_frames:
         raise InputError(
             f"has labels for frame {numbers[-1]:,}, counted from {first}, and {whose} has "
-            f"{n_frames:,} frames. Use the frames that were labelled"
+            f"only {n_frames:,} frames. Use the frames that were labelled"
         )
     return numbers - first

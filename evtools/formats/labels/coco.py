@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evtools.core.errors import InputError, note
+from evtools.core.errors import InputError, note, reading
 from evtools.core.labels import DEFAULT_SCORE, DEFAULT_SOURCE, N_LANDMARKS, NOT_COUNTED
 from evtools.core.limits import MAX_TIME_US, Size
 from evtools.formats.labels.images import (
+    MODEL_SOURCE,
     NO_LANDMARKS,
     Box,
     Found,
@@ -34,8 +35,9 @@ def recognizes(path: Path) -> bool:
     return b'"images"' in path.read_bytes()
 
 
-def read(path: Path) -> Found:
-    data = _load(path)
+def read(path: Path, images_from: Path | None = None) -> Found:
+    """`images_from` is the data set that a bare list of results refers to."""
+    data = _load(path, images_from)
     names: dict[int, str] = {}
     boxes: dict[str, list[Box]] = defaultdict(list)
     images: dict[str, LabelledImage] = {}
@@ -50,8 +52,8 @@ def read(path: Path) -> Found:
         if (key := _key(entry["id"])) in images:
             raise ValueError(f"another image has id {key} too")
         images[key] = _image(entry, partial(_in_pixels, boxes[key]))
-        if images[key].is_frame:
-            frames[str(entry["recording"])].append((_time(entry["t_us"]), images[key]))
+        if (t_us := images[key].t_us) is not None:
+            frames[str(entry["recording"])].append((t_us, images[key]))
 
     def add_annotation(entry: Entry) -> None:
         if (key := _key(entry["image_id"])) not in images:
@@ -73,7 +75,7 @@ def read(path: Path) -> Found:
     return Found(list(images.values()), recordings, [names[number] for number in sorted(names)])
 
 
-def _load(path: Path) -> Entry:
+def _load(path: Path, images_from: Path | None = None) -> Entry:
     def without_mask(entry: Entry) -> Entry:
         # Masks would take most of the memory.
         entry.pop("segmentation", None)
@@ -84,6 +86,11 @@ def _load(path: Path) -> Entry:
         data = json.loads(text, object_hook=without_mask)
     except (ValueError, RecursionError) as error:
         raise InputError(f"is not sound JSON ({error}). Correct it, or export it again") from error
+    if isinstance(data, list) and images_from and images_from.suffix.lower() == ".json":
+        with reading(images_from):
+            whole = _load(images_from)
+        marks = {"is_pseudo": 1, "source": MODEL_SOURCE}
+        return whole | {"annotations": [marks | e if isinstance(e, dict) else e for e in data]}
     if not isinstance(data, dict) or not isinstance(data.get("images"), list):
         raise InputError(
             "has no list of `images`, which ties boxes to files. Give a whole COCO data set, with "
@@ -122,7 +129,7 @@ def _image(entry: Entry, boxes: Callable[[Size | None], list[Box]]) -> LabelledI
     size = (width, height) if width > 0 and height > 0 else None
     if entry.get("recording") is None or (entry.get("t_us") is None and "file_name" in entry):
         return LabelledImage(boxes, str(entry["file_name"]), size)
-    return LabelledImage(boxes, str(entry.get("file_name") or ""), size, is_frame=True)
+    return LabelledImage(boxes, str(entry.get("file_name") or ""), size, _time(entry["t_us"]))
 
 
 def _time(value: Any) -> int:

@@ -12,7 +12,7 @@ from evtools.core.labels import N_LANDMARKS, NOT_COUNTED, column, landmarks_of
 from evtools.core.samples import Boxes
 from evtools.core.version import __version__
 from evtools.formats.labels.coco import VERSION, VERSION_KEY
-from evtools.formats.labels.tables import Batch, extents, scores_as_text
+from evtools.formats.labels.tables import Batch, extents, keypoints, scores_as_text
 
 _BLOCK_ROWS = 2**13
 _LANDMARK_NAMES = "left_eye", "right_eye", "nose", "left_mouth", "right_mouth"
@@ -22,7 +22,6 @@ _ANNOTATION = (
     '"iscrowd":%d,"score":%s,"source":%s,"is_pseudo":%d%s%s%s}'
 )
 _KEYPOINTS = f',"num_keypoints":%d,"keypoints":[{",".join(["%.7g,%.7g,%d"] * N_LANDMARKS)}]'
-_VISIBLE = 2
 
 
 def write(file: BinaryIO, batch: Batch) -> Counter[str]:
@@ -95,9 +94,7 @@ def _where_known(key: str, values: Array, unknown: int) -> list[str]:
 
 
 def _keypoints(boxes: Boxes) -> list[str]:
-    points = landmarks_of(boxes)
-    is_known = np.isfinite(points).all(axis=2, keepdims=True)
-    values = np.dstack([np.where(is_known, points, 0), _VISIBLE * is_known])
-    rows = np.hstack([is_known.sum(axis=1), values.reshape(len(boxes), -1)])
+    values = keypoints(landmarks_of(boxes))
+    rows = np.column_stack([np.count_nonzero(values[:, 2::3], axis=1), values])
     blank = _KEYPOINTS % ((0,) * rows.shape[1])
     return [_KEYPOINTS % tuple(row) if row[0] else blank for row in rows.tolist()]

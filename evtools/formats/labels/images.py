@@ -1,6 +1,7 @@
 """What a format of labels gives, and what such formats share."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from evtools.core.limits import Size
 from evtools.core.samples import Boxes
 
 MAX_FILE_BYTES = 2**31
+MAX_FRAMES = 2**25
 NO_LANDMARKS = (np.nan,) * 2 * N_LANDMARKS
 # Of a pseudo-label whose format does not say which model made it.
 MODEL_SOURCE = "model"
@@ -63,8 +65,8 @@ class LabelledImage(NamedTuple):
     """In pixels of a picture of this size. It is called only for those that are asked for."""
     file_name: str
     size: Size | None = None
-    is_frame: bool = False
-    """Whether it also has a recording and a time, which count for more than its name."""
+    t_us: int | None = None
+    """Given if it also has a recording, which then counts for more than its name."""
     picture: Callable[[], Path | None] = lambda: None
     """Looks for the picture itself, where the labels need its size."""
 
@@ -110,35 +112,46 @@ def labels_of(
     size = next(iter(sizes), size)
     times: list[int] = []
     boxes: list[Box] = []
-    for t, image in frames:
+    for t, image in sorted(frames, key=itemgetter(0)):
         boxes += image.boxes(size)
         times += [t] * (len(boxes) - len(times))
-    return Labels.of(name, size, table_of(times, boxes), np.array([t for t, _ in frames], np.int64))
+    labelled = np.array(sorted({t for t, _ in frames}), np.int64)
+    return Labels(name, size, labelled, table_of(times, boxes))
 
 
 def table_of(times: Sequence[int], boxes: Sequence[Box]) -> Boxes:
+    values = dict(zip(Box._fields, zip(*boxes, strict=True), strict=False))
+
     def column(name: str, dtype: type) -> Array:
-        place = Box._fields.index(name)
-        return np.array([box[place] for box in boxes], dtype)
+        return np.array(values.get(name, ()), dtype)
 
     def optional(name: str, dtype: type) -> Array | None:
-        values = column(name, dtype)
-        return values if (values != Box._field_defaults[name]).any() else None
+        is_usual = set(values.get(name, ())) <= {Box._field_defaults[name]}
+        return None if is_usual else column(name, dtype)
 
-    names = column("class_name", object)
     rows = np.array([box.corners + box.landmarks for box in boxes], np.float32)
-    return Boxes(
-        np.array(times, np.int64),
-        rows.reshape(-1, DESCRIPTOR_WIDTH),
+    return Boxes.unchecked(
+        t=np.array(times, np.int64),
+        descriptor=rows.reshape(-1, DESCRIPTOR_WIDTH),
         score=column("score", np.float32),
         class_id=column("class_id", np.int32),
         source=column("source", object),
-        class_name=None if None in names else names,
+        class_name=None if None in values.get("class_name", ()) else column("class_name", object),
         is_crowd=optional("is_crowd", np.uint8),
         is_pseudo=optional("is_pseudo", np.uint8),
         votes=optional("votes", np.uint8),
         n_events=optional("n_events", np.int64),
     )
+
+
+def check_rows(corners: Array, scores: Array, where: Callable[[int], str]) -> None:
+    """`Box.checked`, for a whole table."""
+    is_sound = (abs(corners[:, :4]) < _MAX_NUMBER).all(axis=1) & (abs(scores) < _MAX_NUMBER)
+    for row in np.flatnonzero(~is_sound | (corners[:, 2:4] < corners[:, :2]).any(axis=1))[:1]:
+        try:
+            Box(tuple(corners[row, :4]), (), scores[row], 0, None).checked()
+        except ValueError as error:
+            raise InputError(f"{where(row)} is not a box: {error}. Correct or remove it") from error
 
 
 def whole_number(value: object) -> int:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -16,18 +16,25 @@ from evtools.core.limits import FOREVER_US, Size
 from evtools.core.recording import Recording
 from evtools.formats.labels import clock
 from evtools.formats.labels.images import Found, LabelledRecording, labels_of
-from evtools.formats.labels.names import NameIndex
+from evtools.formats.labels.names import NameIndex, without_suffix
 
 # A folder of frames with such a name goes by that of the folder above.
 _FRAME_FOLDERS = "img1", "img", "images", "frames"
 
 
 class LabelSet:
-    def __init__(self, path: Path, found: Sequence[Found]) -> None:
+    def __init__(self, path: Path, found: Sequence[Found], first_frame: int | None) -> None:
         self.path = path
         self.images = [image for each in found for image in each.images]
         self.classes = list(dict.fromkeys(name for each in found for name in each.classes))
-        self.recordings = _by_name([one for each in found for one in each.recordings], path)
+        recordings = [
+            one._replace(numbering=one.numbering._replace(first=first_frame))
+            if one.numbering and first_frame is not None
+            else one
+            for each in found
+            for one in each.recordings
+        ]
+        self.recordings = _by_name(recordings, path)
         self._aliases = {
             alias: parts for parts in self.recordings.values() for alias in parts[0].names[1:]
         }
@@ -45,7 +52,7 @@ class LabelSet:
         index = self._any_image if len(files) == 1 else self._untimed
         with reading(self.path):
             named = [(n, image) for n, file in enumerate(files) if (image := index.find(file))]
-        is_timed = any(image.is_frame for part in parts for image in part.images[:1])
+        is_timed = any(image.t_us is not None for part in parts for image in part.images[:1])
         if named and (len(files) == 1 or not is_timed):
             times = whole.frame_times().tolist()
             for _, image in named:
@@ -60,13 +67,30 @@ class LabelSet:
         )
         return labels.only(labels.times[recording.covers(labels.times)])
 
+    @property
+    def files(self) -> list[Path]:
+        """What an output must not replace."""
+        found = [part.file for parts in self.recordings.values() for part in parts]
+        return [self.path, *filter(Path.is_file, found)]
+
+    @cached_property
+    def counts_frames(self) -> bool:
+        return any(parts[0].numbering for parts in self.recordings.values())
+
     @cached_property
     def _any_image(self) -> NameIndex:
         return NameIndex(self.images)
 
     @cached_property
     def _untimed(self) -> NameIndex:
-        return NameIndex(image for image in self.images if not image.is_frame)
+        """A picture that was written as a recording of its own still goes by its name."""
+        stills = [
+            image
+            for name, (part, *_) in self.recordings.items()
+            if len(part.images) == 1 and (image := part.images[0]).t_us == 0
+            if PurePosixPath(without_suffix(image.file_name)).name == name.rpartition("/")[2]
+        ]
+        return NameIndex([*(image for image in self.images if image.t_us is None), *stills])
 
     def _parts_of(self, recording: Recording, alone: bool) -> list[LabelledRecording]:
         for name in _names_of(recording):
@@ -139,7 +163,9 @@ def _by_name(found: Sequence[LabelledRecording], root: Path) -> dict[str, list[L
     for each in found:
         name = each.names[0]
         if len(folders[name]) > 1:
-            name = (each.file.parent.relative_to(root) / name).as_posix()
+            above = each.file.parent.relative_to(root).parts
+            # The labels may lie inside a folder of the recording's name.
+            name = "/".join([*(above[: above.index(name)] if name in above else above), name])
         named[name].append(each)
     return dict(named)
 

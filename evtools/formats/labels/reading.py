@@ -1,12 +1,13 @@
 """Telling a format of labels. A new one is one module and one row here."""
 
 from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from evtools.core.errors import InputError, reading
-from evtools.formats.labels import coco, packed, yolo
+from evtools.formats.labels import coco, mot, packed, prophesee, yolo
 from evtools.formats.labels.images import Found
 from evtools.formats.labels.label_set import LabelSet
 from evtools.formats.labels.yolo_data import YAML_SUFFIXES
@@ -26,16 +27,29 @@ _PACKED = LabelFormat("a packed .h5", (".h5", ".hdf5"), packed.read, packed.reco
 FORMATS = (
     _COCO,
     _PACKED,
+    LabelFormat("Prophesee _bbox.npy", (".npy",), prophesee.read, prophesee.recognizes),
+    LabelFormat("MOT .csv or .txt", (".csv", ".tsv", ".txt"), mot.read, mot.recognizes),
     LabelFormat("YOLO .txt", (".txt",), yolo.read),
     LabelFormat("YOLO's data .yaml", YAML_SUFFIXES, yolo.read_yaml),
 )
 
 
-def read_labels(path: str | PathLike[str], device: int | None = None) -> LabelSet:
-    """`device` is the one to take of a packed file."""
+def read_labels(
+    path: str | PathLike[str],
+    *,
+    device: int | None = None,
+    first_frame: int | None = None,
+    images_from: str | PathLike[str] | None = None,
+) -> LabelSet:
+    """The labels in a file or a folder.
+
+    device: the one to take of a packed file.
+    first_frame: what frame numbers count from.
+    images_from: the data set that a bare list of COCO results refers to.
+    """
     path = Path(path)
     if path.is_dir():
-        return LabelSet(path, _read_folder(path, device))
+        return LabelSet(path, _read_folder(path, device), first_frame)
     with reading(path):
         if not path.exists():
             raise InputError("no such file. Check the path")
@@ -44,7 +58,9 @@ def read_labels(path: str | PathLike[str], device: int | None = None) -> LabelSe
             titles = "; ".join(known.title for known in FORMATS)
             raise InputError(f"is not named as labels that evtools reads ({titles}; a folder)")
         known = next((each for each in fitting[:-1] if each.recognizes(path)), fitting[-1])
-    return LabelSet(path, [_read(known, path, device)])
+    if known is _COCO and images_from:
+        known = known._replace(read=partial(coco.read, images_from=Path(images_from)))
+    return LabelSet(path, [_read(known, path, device)], first_frame)
 
 
 def _read(known: LabelFormat, path: Path, device: int | None) -> Found:
@@ -64,7 +80,7 @@ def _read_folder(folder: Path, device: int | None) -> list[Found]:
     found += [
         _read(known, file, device)
         for file, known in formats.items()
-        if known and not (texts and known is _COCO)
+        if known and not (texts and known is _COCO) and not mot.has_truth_beside(file)
     ]
     if not any(each.images or each.recordings for each in found):
         raise InputError(

@@ -14,25 +14,28 @@ from evtools.core.columns import Array
 from evtools.core.labels import (
     DEFAULT_SCORE,
     DEFAULT_SOURCE,
+    N_LANDMARKS,
     NOT_COUNTED,
     Labels,
     class_names,
     column,
     landmarks_of,
 )
+from evtools.core.limits import Size
 from evtools.core.samples import Boxes
 from evtools.formats.labels.images import MODEL_SOURCE
 from evtools.formats.labels.yolo_names import timed_name
 
 # Classes known by number alone keep their numbers below this.
 _MAX_KEPT_NUMBER = 10_000
+_VISIBLE = 2
 
 
 class Frames(NamedTuple):
-    """A recording's frames: their times and, where each has one, their files."""
+    """What is known of a recording's frames: the times of all, and their files by time."""
 
-    times: Array
-    files: Sequence[str] = ()
+    times: Array | None = None
+    files: Mapping[int, str] = {}
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,9 @@ class Batch:
 
     def pictures(self, labels: Labels) -> list[str]:
         """A file name for each labelled time: its frame's own, or else one that tells the time."""
-        frames = self.frames.get(labels.recording, Frames(labels.times))
-        own = dict(zip(frames.times.tolist(), frames.files, strict=False))
+        times, own = self.frames.get(labels.recording, Frames())
         stem = file_stem(labels.recording)
-        if not own and frames.times.tolist() == [0]:
+        if not own and (labels.times if times is None else times).tolist() == [0]:
             own = {0: f"{stem}.png"}
         return [own.get(t) or f"{timed_name(stem, t)}.png" for t in labels.times.tolist()]
 
@@ -95,7 +97,7 @@ def file_stem(recording: str) -> str:
 def drawable(labels: Labels) -> Labels:
     """With corners in order, and without the rows of NaN that stand for a frame with no box."""
     rows = labels.boxes.descriptor
-    is_box = np.isfinite(rows[:, :4]).all(axis=1)
+    is_box = np.isfinite(rows[:, :4].sum(axis=1))
     if is_box.all() and (rows[:, :2] <= rows[:, 2:4]).all():
         return labels
     corners = np.sort(rows[:, :4].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
@@ -107,6 +109,20 @@ def extents(boxes: Boxes) -> Array:
     """Rows of x, y, width and height."""
     corners = boxes.descriptor[:, :4].astype(np.float64)
     return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+
+
+def clipped(boxes: Boxes, size: Size) -> Boxes:
+    """Cut to the picture, and without those that have no area in it."""
+    rows = boxes.descriptor.astype(np.float32)
+    rows[:, :4] = rows[:, :4].clip(0, size * 2)
+    return replace(boxes, descriptor=rows)[np.minimum(*(rows[:, 2:4] - rows[:, :2]).T) > 0]
+
+
+def keypoints(landmarks: Array) -> Array:
+    """Rows of x, y and visibility for each point, with zeros for one that is not known."""
+    is_known = np.isfinite(landmarks).all(axis=2, keepdims=True)
+    values = np.dstack([np.where(is_known, landmarks, 0), _VISIBLE * is_known])
+    return values.reshape(-1, 3 * N_LANDMARKS)
 
 
 def scores_as_text(boxes: Boxes) -> list[str]:

@@ -61,10 +61,10 @@ def read_preamble(head: bytes, is_whole: bool, order: Order | None) -> Preamble:
         raise InputError(_NO_ROWS)
     start = len(raw_lines) if start is None else start
     above = list(map(decoded, raw_lines[:start]))
-    filled = list(islice(filter(_is_content, map(decoded, raw_lines[start:])), _SHOWN_ROWS))
+    filled = list(islice(filter(is_content, map(decoded, raw_lines[start:])), _SHOWN_ROWS))
     filled = list(map(_bare_row, filled))
-    separator = max(_SEPARATORS, key=lambda mark: _score(filled[:10], mark))
-    rows = [_cells(line, separator) for line in filled]
+    separator = separator_of(filled[:10])
+    rows = [split_cells(line, separator) for line in filled]
     if rows and len(rows[0]) > MAX_COLUMNS:
         raise InputError(f"has {len(rows[0]):,} columns, and the limit is {MAX_COLUMNS}")
     text = "\n".join(above)
@@ -93,11 +93,11 @@ def decoded(line: bytes) -> str:
     return line.decode("utf-8-sig", errors="replace").rstrip("\r\n")
 
 
-def _is_content(line: str) -> bool:
+def is_content(line: str) -> bool:
     return bool(line.strip(_SEPARATORS + '"')) and not _COMMENT.match(line.lstrip('"'))
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def split_cells(line: str, separator: str) -> list[str]:
     """Without the empty cells at the end, which spreadsheets add."""
     if separator == " ":
         # A unit in brackets belongs to the name before it.
@@ -112,12 +112,13 @@ def _cells(line: str, separator: str) -> list[str]:
     return cells
 
 
-def _n_values(cells: list[str]) -> int:
+def count_values(cells: list[str]) -> int:
     return sum(bool(_VALUE.fullmatch(cell)) for cell in cells)
 
 
-def _score(lines: list[str], separator: str) -> int:
-    return sum(_n_values(_cells(line, separator)) for line in lines)
+def separator_of(lines: list[str]) -> str:
+    """The one that gives the most numbers."""
+    return max(_SEPARATORS, key=lambda s: sum(count_values(split_cells(row, s)) for row in lines))
 
 
 def _splits(line: str) -> Iterator[list[str]]:
@@ -125,7 +126,7 @@ def _splits(line: str) -> Iterator[list[str]]:
     bare = re.sub(r"^\s*[#%]+\s*(\w+:)?", "", line)
     # A remark in brackets, such as (0=off, 1=on), belongs to one name.
     bare = re.sub(r"\(.*?\)|\[.*?\]", lambda remark: re.sub(r"[\s,;|]", "_", remark[0]), bare)
-    return (_cells(bare, separator) for separator in _SEPARATORS)
+    return (split_cells(bare, separator) for separator in _SEPARATORS)
 
 
 def _header(line: str) -> list[str] | None:
@@ -137,11 +138,11 @@ def _first_row(lines: Iterable[str], order: Order | None) -> int | None:
     below_header = has_size = False
     suspect = None
     for number, line in enumerate(lines):
-        if not _is_content(line):
+        if not is_content(line):
             continue
-        cells = max((_cells(_bare_row(line), mark) for mark in _SEPARATORS), key=_n_values)
+        cells = max((split_cells(_bare_row(line), mark) for mark in _SEPARATORS), key=count_values)
         filled = list(filter(None, cells))
-        n_values = _n_values(filled)
+        n_values = count_values(filled)
         if _header(line):
             below_header, suspect = True, None
         elif cells == ["0", "1", "2", "3"] and suspect is None and order is None:
@@ -154,7 +155,7 @@ def _first_row(lines: Iterable[str], order: Order | None) -> int | None:
         elif suspect is None and not has_size and _SIZE_LINE.fullmatch(line):
             has_size = True
         elif suspect is None and n_values >= 2:
-            is_row = _n_values(filled[:1]) or len(filled) <= n_values + 1
+            is_row = count_values(filled[:1]) or len(filled) <= n_values + 1
             suspect = number if is_row else None
     return suspect
 
@@ -166,20 +167,20 @@ def _bare_row(line: str) -> str:
 def _fills(cells: list[str], order: Order | None) -> bool:
     """Whether a line has numbers where events have them, among other cells."""
     if order is None:
-        return len(cells) - _n_values(cells) == 1
-    return len(cells) > max(order) and _n_values([cells[place] for place in order]) == len(order)
+        return len(cells) - count_values(cells) == 1
+    return len(cells) > max(order) and count_values([cells[place] for place in order]) == len(order)
 
 
 def _names(above: list[str], separator: str, width: int | None) -> list[str] | None:
     for number, line in reversed(list(enumerate(above))):
         names = _header(line)
-        if (order := named_order(names or ())) and names and not _is_content(line):
+        if (order := named_order(names or ())) and names and not is_content(line):
             # A comment may have words around the names.
             names = names[min(order) : max(order) + 1] if width == len(ROLES) else names
-        if names and (_is_content(line) or width in (None, len(names))):
+        if names and (is_content(line) or width in (None, len(names))):
             time = columns_named("t", names)[0]
-            for lower in filter(_is_content, above[number + 1 :]):
-                names[time] += " " + "".join(_cells(lower, separator)[time : time + 1])
+            for lower in filter(is_content, above[number + 1 :]):
+                names[time] += " " + "".join(split_cells(lower, separator)[time : time + 1])
             return [name.strip() for name in names]
     # Other names are a header too, and may mean an order or a unit that the data cannot show.
     for line in reversed(above):
@@ -187,7 +188,7 @@ def _names(above: list[str], separator: str, width: int | None) -> list[str] | N
             n_known = sum(bool(columns_named(role, names)) for role in ROLES)
             if (n_known >= 2 and len(names) == width) or n_known >= 3:
                 return names
-    cells = _cells(next(filter(_is_content, reversed(above)), ""), separator)
+    cells = split_cells(next(filter(is_content, reversed(above)), ""), separator)
     if len(cells) != width or all(_NUMBERED.fullmatch(cell) for cell in cells if cell):
         return None
     return cells if separator != " " and all(cells[1:]) else None
@@ -195,7 +196,7 @@ def _names(above: list[str], separator: str, width: int | None) -> list[str] | N
 
 def _size_line(above: list[str]) -> Size | None:
     """E2VID's line of the width and the height."""
-    last = next(filter(_is_content, reversed(above)), "")
+    last = next(filter(is_content, reversed(above)), "")
     match = _SIZE_LINE.fullmatch(last)
     return (int(match[1]), int(match[2])) if match else None
 

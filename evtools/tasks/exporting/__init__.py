@@ -1,0 +1,1 @@
+"""`export`: a data set of pictures and boxes that other programs train on."""

@@ -1,0 +1,73 @@
+"""Finding the labels of given recordings, and choosing among their classes."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from evtools.core.classes import ClassMap, class_key
+from evtools.core.errors import InputError
+from evtools.core.labels import Labels, class_names
+from evtools.core.recording import Recording, printable
+from evtools.formats.labels.label_set import LabelSet
+from evtools.formats.labels.tables import class_list, drawable
+from evtools.tasks.batch import stem_of
+from evtools.tasks.combining import holder
+from evtools.tasks.folders import recordings_in
+from evtools.tasks.framing import has_frames
+
+
+def named_recordings(sources: Sequence[Path]) -> dict[str, Path]:
+    """Each recording that these stand for, by its stem, or as `day/drive` among namesakes."""
+    namesakes: dict[str, dict[Path, Path]] = defaultdict(dict)
+    for source in sources:
+        if not (found := list(recordings_in(source)) if source.is_dir() else [source]):
+            raise InputError(f"{source}: holds no recordings. Check the path")
+        for path in found:
+            namesakes[stem_of(path)].setdefault(Path(os.path.abspath(path)), path)  # noqa: PTH100
+    named = {}
+    for stem, paths in namesakes.items():
+        root = os.path.commonpath([whole.parent for whole in paths])
+        for whole, path in paths.items():
+            has_twin = sum(other.parent == whole.parent for other in paths) > 1
+            name = whole.parent.relative_to(root) / (whole.name if has_twin else stem)
+            named[printable(name.as_posix())] = path
+    return named
+
+
+def labels_in(recording: Recording, found: LabelSet | None, *, alone: bool) -> Labels | None:
+    """From a file of labels, or else its own. They may be those of another of its devices."""
+    if found is not None:
+        # Frame numbers are those of the device with frames. Times do not need it.
+        if found.counts_frames:
+            recording = holder(recording, has_frames, pixels=True)
+        return found.labels_for(recording, alone=alone)
+    labelled = holder(recording, lambda each: len(each.labelled_times()) > 0, pixels=True)
+    stored = Labels.stored_in(labelled)
+    return stored and drawable(stored)
+
+
+def with_classes(
+    labels: Sequence[Labels], listed: Sequence[str], class_map: ClassMap
+) -> tuple[list[Labels], list[str]]:
+    """The boxes that are kept under their new names, and the list of classes."""
+    names = class_list(labels, listed)
+    if class_map.kept is None and not class_map.renames:
+        return list(labels), names
+    new_names = {class_key(name): class_map(name) for name in names}
+    known = {*new_names, *map(class_key, filter(None, new_names.values()))}
+    for name in [*(class_map.kept or ()), *class_map.renames]:
+        if class_key(name) not in known:
+            raise InputError(f"the labels have no class {name}. Choose from: {', '.join(names)}")
+
+    def renamed(each: Labels) -> Labels:
+        own = class_names(each.boxes).tolist()
+        new = {name: new_names[class_key(name)] or "" for name in set(own)}
+        column = np.array([new[name] for name in own], object)
+        return replace(each, boxes=replace(each.boxes, class_name=column)[column != ""])
+
+    kept = class_map.kept or list(dict.fromkeys(filter(None, new_names.values())))
+    return list(map(renamed, labels)), kept
