@@ -31,7 +31,7 @@ _PAPER_INKS = {"mtcnn": RED, "yolo": BLUE, DEFAULT_SOURCE: YELLOW, "final": GREE
 _MIN_FONT_PIXELS = 9
 _MAX_NAME_LETTERS = 28
 # A longer tag would seem to belong to the box's neighbours.
-_TAG_BOX_WIDTHS = 3
+_TAG_BOX_WIDTHS = 5
 
 
 def source_inks(boxes: Boxes) -> dict[str, int]:
@@ -103,8 +103,8 @@ class Pen:
         """`named` goes into a legend at the bottom, if it needs little of the picture."""
         self._size = size
         side = math.sqrt(size[0] * size[1])
-        self._line = max(round(side / 400), 1)
-        self._pixels = max(round(side / 55), _MIN_FONT_PIXELS)
+        self._line = round(side / 400 + 0.8)
+        self._pixels = max(round(side / 48), _MIN_FONT_PIXELS)
         self._blank = np.zeros(size[::-1], np.uint8)
         key = legend(named or {}, size[0], self._pixels)
         if 0 < len(key) <= size[1] // 6:
@@ -123,7 +123,7 @@ class Pen:
         rectangles = edges.tolist()
         # A black rim sets a line apart from events of its own colour.
         for x1, y1, x2, y2 in rectangles:
-            _outline(layer, x1 - 1, y1 - 1, x2 + 1, y2 + 1, self._line + 2, BLACK)
+            _outline(layer, x1 - 1, y1 - 1, x2 + 1, y2 + 1, 1, BLACK)
         for (x1, y1, x2, y2), ink in zip(rectangles, colours, strict=True):
             _outline(layer, x1, y1, x2, y2, self._line, ink)
         self._dot(layer, landmarks_of(boxes), colours)
@@ -139,12 +139,15 @@ class Pen:
         rows, numbers = np.nonzero(((points >= 0) & (points < self._size)).all(axis=2))
         reach = (self._line + 1) // 2
         for row, (x, y) in zip(rows, points[rows, numbers].astype(int).tolist(), strict=True):
-            _outline(layer, x - reach, y - reach, x + reach + 1, y + reach + 1, 9, inks[row])
+            for radius, ink in (reach + 1, BLACK), (reach, inks[row]):
+                layer[max(y - radius, 0) : y + radius + 1, max(x - radius, 0) : x + radius + 1] = (
+                    ink
+                )
 
     def _caption(
         self, layer: Array, taken: Array, edges: list[int], texts: list[str], ink: int
     ) -> None:
-        """The longest of the texts that has room above, below or inside its box."""
+        """The longest of the texts that has room by its box, where it hides the least."""
         x1, y1, x2, y2 = edges
         for text in texts:
             letters = tag(text, self._pixels, ink)
@@ -152,11 +155,15 @@ class Pen:
             if width > min(_TAG_BOX_WIDTHS * (x2 - x1), self._size[0]):
                 continue
             left = min(x1, self._size[0] - width)
-            for top in [y1 - height, y2] + [y1] * (y2 - y1 >= 4 * height):
-                place = slice(top, top + height), slice(left, left + width)
-                if 0 <= top <= self._size[1] - height and not taken[place].any():
-                    layer[place], taken[place] = letters, True
-                    return
+            places = [
+                np.s_[top : top + height, left : left + width]
+                for top in [y1 - height, y2] + [y1] * (y2 - y1 >= 4 * height)
+                if 0 <= top <= self._size[1] - height
+            ]
+            if free := [place for place in places if not taken[place].any()]:
+                place = min(free, key=lambda place: np.count_nonzero(layer[place] > BLACK))
+                layer[place], taken[place] = letters, True
+                return
 
 
 def _captions(boxes: Boxes) -> list[list[str]]:

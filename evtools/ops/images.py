@@ -8,6 +8,7 @@ from evtools.core.errors import InputError
 from evtools.core.events import Events
 from evtools.core.limits import Size, check_positive
 from evtools.ops.checks import kernel_columns, output_array, time_bounds
+from evtools.ops.colour import to_rgb
 
 _OFF_CHANNEL, _ON_CHANNEL = 0, 1
 
@@ -56,15 +57,13 @@ def overlay_frame(events: Events, size: Size, pixels: Array, *, out: Array | Non
     if pixels.shape[:2] != image.shape[1:]:
         raise InputError(
             f"a {pixels.shape[1]}x{pixels.shape[0]} frame does not match the "
-            f"{size[0]}x{size[1]} sensor. Choose a style other than overlay"
+            f"{size[0]}x{size[1]} sensor. Choose a style that shows events alone"
         )
-    if pixels.shape[2] not in (1, 3, 4):
-        pixels = pixels.mean(axis=2, keepdims=True).astype(pixels.dtype)
-    pixels = pixels[..., :3]
-    if pixels.dtype != np.uint8:
-        # Deep frames rarely fill their type's range, so the brightest pixel sets the scale.
-        pixels = np.rint(pixels.clip(0) * (255 / (float(pixels.max()) or 1))).astype(np.uint8)
-    image |= pixels.transpose(2, 0, 1) & ~(image[_OFF_CHANNEL] | image[_ON_CHANNEL])
+    if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):
+        # A fourth channel is alpha.
+        pixels = to_rgb(pixels, range(3 if pixels.shape[2] == 4 else pixels.shape[2]))
+    planes = np.ascontiguousarray(pixels.transpose(2, 0, 1))
+    image |= planes & ~(image[_OFF_CHANNEL] | image[_ON_CHANNEL])
     return image
 
 

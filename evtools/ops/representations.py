@@ -114,7 +114,7 @@ _PLAIN_STYLES = {
     "count": images.count_frame,
     "polarity": images.polarity_frame,
 }
-_COLOUR_STYLES = ("polarity", "overlay")
+_COLOUR_STYLES = ("polarity", "overlay", "frames")
 # Counts are small numbers that would look black: one event shows at 40%, five at 92%.
 _COUNT_BRIGHTNESS = np.rint(255 * (1 - np.exp(-np.arange(256) / 2))).astype(np.uint8)
 
@@ -138,6 +138,10 @@ class EventImage(Representation):
     def channels(self) -> tuple[int, ...]:
         return (3,) if self.style in _COLOUR_STYLES else ()
 
+    @property
+    def shows_frames(self) -> bool:
+        return self.style in ("overlay", "frames")
+
     def stacked_channels(self, bands: Sequence[Band] = ()) -> tuple[int, ...]:
         return self.channels or super().stacked_channels(bands)
 
@@ -151,12 +155,13 @@ class EventImage(Representation):
         if self.style == "time-surface":
             bounds_us = window.t_start, window.t_end
             images.time_surface(events, size, decay_us=self.decay_us, bounds_us=bounds_us, out=out)
-        elif self.style != "overlay":
+        elif not self.shows_frames:
             _PLAIN_STYLES[self.style](events, size, out=out)
         elif window.frame is None:
-            raise SettingsError("the overlay style needs windows cut with with_frames=True")
+            raise SettingsError(f"the {self.style} style needs windows cut with with_frames=True")
         else:
-            images.overlay_frame(events, size, window.frame.pixels, out=out)
+            shown = events if self.style == "overlay" else events[:0]
+            images.overlay_frame(shown, size, window.frame.pixels, out=out)
 
 
 def _false_colour(layers: Array, bands: Sequence[Band]) -> Array:

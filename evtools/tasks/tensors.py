@@ -1,37 +1,23 @@
-"""`voxelize` and `render`: an array for each window of a recording, written as a stream."""
+"""`voxelize` and `render`: an array or a picture for each window of a recording."""
 
-import math
-import threading
-from array import array
-from collections import defaultdict
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Unpack, cast
 
-import numpy as np
-
-from evtools.core.columns import Array
-from evtools.core.errors import InputError, SettingsError, reading
-from evtools.core.limits import check_cells
-from evtools.core.output import publishing
-from evtools.core.parallel import batches, ordered_map
+from evtools.core.choices import BoxColor, check_choice
+from evtools.core.errors import InputError, SettingsError, note
+from evtools.core.events import Events
+from evtools.core.labels import Labels
 from evtools.core.progress import Progress, silent
-from evtools.core.recording import Recording, printable
-from evtools.core.version import __version__
-from evtools.core.window import Window
-from evtools.formats.sinks.base import Content, Sink
-from evtools.formats.sinks.registry import sink_for
-from evtools.ops.representations import EventImage, Representation, StackedHistogram, VoxelGrid
+from evtools.core.recording import Recording
+from evtools.ops.colour import check_levels
+from evtools.ops.representations import EventImage, StackedHistogram, VoxelGrid
 from evtools.ops.windows import Windows
+from evtools.tasks.framing import has_frames
 from evtools.tasks.opening import AnyPath, Selection, open_recording
-from evtools.tasks.windowing import Cutter, timestamp_file
-
-# A thread takes about a millisecond of work at a time, counted in cells.
-_BATCH_CELLS = 2**21
-_CELLS_PER_EVENT = 16
-_CELLS_PER_WINDOW = 2**14
-_REAL_TIME_FPS = (1.0, 50.0)
-_COUNT_FPS = 20.0
+from evtools.tasks.window_output import Extras, is_frames, target_for, write_windows
 
 
 def voxelize(
@@ -45,7 +31,9 @@ def voxelize(
     **selection: Unpack[Selection],
 ) -> int:
     """Write a grid for each window to `.h5` or `.npy`, and return the number of windows."""
-    return _write(source, output, representation, windows, None, force, progress, selection)
+    target_for(output, representation)
+    with open_recording(source, **selection) as recording:
+        return write_windows(recording, output, representation, windows, Extras(), force, progress)
 
 
 def render(  # type: ignore[misc]  # `fps` is the output's.
@@ -54,6 +42,9 @@ def render(  # type: ignore[misc]  # `fps` is the output's.
     image: EventImage = EventImage(),
     windows: Windows = Windows(),
     *,
+    boxes: bool | AnyPath | Labels | None = None,
+    box_color: BoxColor = "source",
+    levels: Sequence[float] | None = None,
     fps: float | None = None,
     force: bool = False,
     progress: Progress = silent,
@@ -62,148 +53,71 @@ def render(  # type: ignore[misc]  # `fps` is the output's.
     """Write an image for each window, and return the number of windows.
 
     `output` is `.h5`, `.npy`, `.gif`, `.mp4`, or a folder for PNGs. Videos play in real time,
-    as far as 1 to 50 frames a second allow, unless `fps` is given.
+    as far as 1 to 50 frames a second allow, unless `fps` is given; that also times frames which
+    have no times. `boxes` draws labels: True for the recording's own, or else a file of them.
+    `levels` are the frames' values for black and white.
     """
-    return _write(source, output, image, windows, fps, force, progress, cast(Selection, selection))
-
-
-def _write(
-    source: AnyPath,
-    output: AnyPath,
-    representation: Representation,
-    windows: Windows,
-    fps: float | None,
-    force: bool,
-    progress: Progress,
-    selection: Selection,
-) -> int:
-    if not isinstance(representation, Representation):
-        raise TypeError("the third argument is the representation; give windows as windows=...")
-    image = representation if isinstance(representation, EventImage) else None
-    target = sink_for(output, allow_pictures=image is not None)
+    target, chosen = target_for(output, image), cast(Selection, selection)
+    check_choice("--box-color", box_color, BoxColor)
+    if boxes and not target.pictures:
+        raise SettingsError(
+            f"{output}: holds arrays, which --boxes would spoil. Write a .mp4, a .gif or a folder"
+        )
+    if box_color != "source" and not boxes:
+        raise SettingsError("--box-color goes with --boxes")
+    if levels is not None and not image.shows_frames and not boxes:
+        raise SettingsError("--levels goes with --style overlay or frames")
+    frame_bands = chosen.pop("bands", None) if is_frames(image) else None
+    if fps is not None and _lacks_times(source, chosen):
+        chosen["fps"], fps = fps, None
     if fps is not None and not target.timed:
         raise SettingsError("--fps goes with a .gif or .mp4 output")
-    with ExitStack() as resources:
-        recording = resources.enter_context(open_recording(source, **selection))
-        inputs = filter(None, [*recording.inputs, timestamp_file(windows)])
-        with_frames = image is not None and image.style == "overlay"
-        cutter = Cutter(recording, windows, with_frames, progress)
-        path = resources.enter_context(
-            publishing(Path(output), force=force, inputs=list(inputs), owns=target.owns)
+    extras = Extras(fps, frame_bands, check_levels(levels), box_color=box_color)
+    with open_recording(source, **chosen) as recording:
+        if boxes:
+            from evtools.tasks.marking import labels_to_draw
+
+            recording = recording.rereadable()
+            files = (Path(boxes),) if isinstance(boxes, str | PathLike) else ()
+            extras = replace(extras, labels=labels_to_draw(recording, boxes), label_files=files)
+        image, windows = _fitted(recording, image, windows, extras.labels)
+        return write_windows(recording, output, image, windows, extras, force, progress)
+
+
+def _lacks_times(source: AnyPath, selection: Selection) -> bool:
+    # A pipe cannot be opened twice.
+    if selection.get("timestamps") or not (Path(source).is_dir() or Path(source).is_file()):
+        return False
+    with open_recording(source, **selection | {"start": None, "end": None}) as recording:
+        try:
+            if not recording.reader.may_hold(Events):
+                recording.frame_times()
+        except InputError:
+            return True
+    return False
+
+
+def _fitted(
+    recording: Recording, image: EventImage, windows: Windows, labels: Labels | None
+) -> tuple[EventImage, Windows]:
+    """The style and the windows, where these depend on what the recording holds."""
+    if labels and not is_frames(image) and _has_frames_alone(recording):
+        if image != EventImage():
+            note(f"{recording.path}: holds no events, so the boxes are drawn on its frames")
+        image = EventImage("frames")
+    is_cut = windows.duration_us or windows.stride_us or windows.count or windows.drop_last
+    if is_frames(image) and windows.at is None and not is_cut:
+        windows = replace(windows, at="frames")
+    if not recording.reader.may_hold(Events) and (windows.at is None or not is_frames(image)):
+        raise InputError(
+            f"{recording.path}: holds no events. To draw its frames, give --style frames and no "
+            "--duration or --count"
         )
-        painter = _Painter(recording, representation, image if target.pictures else None)
-        content = Content(
-            "frames" if image else "voxels",
-            painter.shape,
-            representation.array_type,
-            _settings(recording, representation, windows),
-            _playback_fps(windows, cutter.times) if fps is None else fps,
-        )
-        sink = target.load()(path, content, resources)
-        table = painter.paint_all(cutter, sink)
-        if not table:
-            raise InputError(
-                f"{recording.path}: is too short for one whole window. Leave out --drop-last"
-            )
-        sink.finish(table)
-    return len(table["t_start"])
+    if labels and isinstance(windows.at, str) and windows.at == "labels":
+        windows = replace(windows, at=labels.times)
+    return image, windows
 
 
-class _Painter:
-    """Draws and encodes windows on threads, each of which reuses one array."""
-
-    def __init__(
-        self, recording: Recording, representation: Representation, viewed: EventImage | None
-    ) -> None:
-        self._recording = recording
-        self._representation = representation
-        self._viewed = viewed
-        self._size = recording.size
-        self._scratch = threading.local()
-        channels = representation.stacked_channels(recording.bands)
-        with reading(recording.path):
-            check_cells((*channels, *self._size[::-1]))
-        self.shape = (*((3,) if viewed and channels else channels), *self._size[::-1])
-
-    def paint_all(self, cutter: Cutter, sink: Sink) -> dict[str, Array]:
-        """Fill the sink, and return the table of windows."""
-        table: dict[str, array[int]] = defaultdict(lambda: array("q"))
-        fixed_cost = math.prod(self.shape) + _CELLS_PER_WINDOW
-
-        def cost(job: tuple[int, Window]) -> int:
-            return fixed_cost + _CELLS_PER_EVENT * len(job[1].events)
-
-        def paint_batch(batch: list[tuple[int, Window]]) -> list[tuple[dict[str, int], Any]]:
-            return [(_row(window), self._paint(number, window, sink)) for number, window in batch]
-
-        jobs = batches(enumerate(cutter), cost, _BATCH_CELLS)
-        # Closed here, so that no thread is still writing when the sink closes.
-        with closing(ordered_map(paint_batch, jobs, self._recording.threads)) as results:
-            for painted in results:
-                for row, encoded in painted:
-                    sink.write(encoded)
-                    for name, value in row.items():
-                        table[name].append(value)
-        return {name: np.array(column, np.int64) for name, column in table.items()}
-
-    def _paint(self, number: int, window: Window, sink: Sink) -> Any:
-        if not len(window.events) and window.frame is None:
-            return sink.encode_zeros(number)
-        bands = self._recording.bands
-        with reading(self._recording.path):
-            reused = getattr(self._scratch, "array", None)
-            drawn = self._representation.draw(window, self._size, bands, reused)
-        self._scratch.array = drawn
-        return sink.encode(
-            number, self._viewed.for_viewing(drawn, bands) if self._viewed else drawn
-        )
-
-
-def _row(window: Window) -> dict[str, int]:
-    row = {"t_start": window.t_start, "t_end": window.t_end, "n_events": len(window.events)}
-    return row if window.t_anchor is None else row | {"t_anchor": window.t_anchor}
-
-
-def _playback_fps(windows: Windows, times: Array | None) -> float:
-    if times is not None and len(times) > 1:
-        interval_us = max(float(np.median(np.diff(times))), 1)
-    elif windows.count:
-        return _COUNT_FPS
-    else:
-        interval_us = windows.step_us
-    return float(np.clip(1e6 / interval_us, *_REAL_TIME_FPS))
-
-
-def _band_names(recording: Recording) -> list[str] | None:
-    names = [band.name or "" for band in recording.named_bands]
-    return names if any(names) else None
-
-
-def _settings(
-    recording: Recording, representation: Representation, windows: Windows
-) -> dict[str, object]:
-    settings: dict[str, object] = {
-        "evtools_version": __version__,
-        "source": printable(recording.path.name),
-        "device": recording.device,
-        "bands": [band.channel for band in recording.bands] or None,
-        "band_names": _band_names(recording),
-        "width": recording.size[0],
-        "height": recording.size[1],
-        "representation": representation.name,
-        **vars(representation),
-        "count": windows.count,
-        "duration_us": None if windows.count else windows.length_us,
-        "drop_outside": recording.drop_outside,
-    }
-    if recording.is_clipped:
-        settings["range_us"] = recording.start_us, recording.end_us
-    if windows.at is None:
-        settings["stride_us"] = None if windows.count else windows.step_us
-        settings["drop_last"] = windows.drop_last
-    else:
-        path = timestamp_file(windows)
-        named = windows.at if isinstance(windows.at, str) else "times"
-        settings["at"] = printable(path.name) if path else named
-        settings["anchor"] = windows.anchor
-    return {name: value for name, value in settings.items() if value is not None}
+def _has_frames_alone(recording: Recording) -> bool:
+    whole = recording.whole()
+    return not recording.homes and whole.first_event_time() is None and has_frames(whole)

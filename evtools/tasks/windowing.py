@@ -37,7 +37,12 @@ def cut_windows(
 
 class Cutter:
     def __init__(
-        self, recording: Recording, windows: Windows, with_frames: bool, progress: Progress
+        self,
+        recording: Recording,
+        windows: Windows,
+        with_frames: bool,
+        progress: Progress,
+        needs_events: bool = True,
     ) -> None:
         # Both take further passes, which a pipe allows only through a copy.
         self._recording = (
@@ -45,18 +50,25 @@ class Cutter:
         )
         self._windows = windows
         self._progress = progress
+        self._needs_events = needs_events
         self._n_read = 0
         # Times in the stream, each with the fraction of the input that was read to reach it.
         self._milestones: deque[tuple[int, float]] = deque()
         self._fraction_read = 0.0
-        self._framed = holder(self._recording, has_frames, pixels=True) if with_frames else None
-        self.times = None if windows.at is None else _anchor_times(recording, windows, self._framed)
+        self.framed = holder(self._recording, has_frames, pixels=True) if with_frames else None
+        self.times = None if windows.at is None else _anchor_times(recording, windows, self.framed)
         if self.times is not None:
             self._check_number(len(self.times))
 
     def __iter__(self) -> Iterator[Window]:
         windows = self._cut_freely() if self.times is None else self._cut_at(self.times)
-        return _with_nearest_frames(windows, self._framed) if self._framed else windows
+        return _with_nearest_frames(windows, self.framed) if self.framed else windows
+
+    def frame_times(self) -> Array | None:
+        """The frames' times, if each window stands for a frame."""
+        if isinstance(self._windows.at, str) and self._windows.at == "frames":
+            return self.times
+        return self.framed.frame_times() if self.framed else None
 
     def _cut_freely(self) -> Iterator[Window]:
         for window in cut(self._guarded_chunks(), self._windows):
@@ -82,9 +94,13 @@ class Cutter:
         if n_events and not self._windows.count:
             return
         first_us = last_us = None
-        for events in self._recording.events():
-            first_us = int(events.t[0]) if first_us is None else first_us
-            last_us = int(events.t[-1])
+        if self.framed and not self._needs_events:
+            kind, chunks = "frames", iter([np.sort(self.framed.frame_times())])
+        else:
+            kind, chunks = "events", (events.t for events in self._recording.events())
+        for t in chunks:
+            first_us = int(t[0]) if first_us is None else first_us
+            last_us = int(t[-1])
             if last_us >= times[0]:
                 break
         if first_us is None or last_us is None:
@@ -93,7 +109,7 @@ class Cutter:
         if times[-1] < first_us - margin_us or times[0] > last_us + margin_us:
             raise InputError(
                 f"{self._recording.path}: the --at times, {format_seconds(times[0])} to "
-                f"{format_seconds(times[-1])}, all miss its events, which begin at "
+                f"{format_seconds(times[-1])}, all miss its {kind}, which begin at "
                 f"{format_seconds(first_us)}. Give times on its own clock, and check --time-unit"
             )
 
@@ -205,7 +221,7 @@ def _with_nearest_frames(windows: Iterator[Window], recording: Recording) -> Ite
     frames = recording.frames()
     nearest, following = next(frames, None), next(frames, None)
     if nearest is None:
-        raise holds_nothing(recording, "frames to draw the events on")
+        raise holds_nothing(recording, "frames to show")
     for window in windows:
         t_us = (window.t_start + window.t_end) // 2 if window.t_anchor is None else window.t_anchor
         while following and following.t - t_us < t_us - nearest.t:

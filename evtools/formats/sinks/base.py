@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ class Content:
     fps: float | None = None
 
 
+class Marks(NamedTuple):
+    """Pixels to colour in a picture: their numbers, row by row, and their rows in `palette`."""
+
+    places: Array
+    inks: Array
+    palette: Array
+
+
 class Sink(ABC):
     """`encode` runs on any thread and keeps no reference to its array; `write` runs in order.
 
@@ -38,6 +46,13 @@ class Sink(ABC):
 
     def encode_zeros(self, number: int) -> Any:
         return self.encode(number, np.zeros(self.content.shape, self.content.dtype))
+
+    def encode_marked(self, number: int, picture: Array, marks: Marks) -> Any:
+        """A grey or RGB picture, which may be changed, with some pixels in other colours."""
+        planes = np.stack([picture] * 3) if picture.ndim == 2 else np.ascontiguousarray(picture)
+        for plane, levels in zip(planes, marks.palette.T, strict=True):
+            plane.reshape(-1)[marks.places] = levels.take(marks.inks)
+        return self.encode(number, planes)
 
     def write(self, encoded: Any) -> None:  # noqa: B027 (some sinks store as they encode)
         pass

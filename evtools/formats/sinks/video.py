@@ -14,9 +14,12 @@ from av.video.reformatter import VideoReformatter
 
 from evtools.core.columns import Array
 from evtools.core.errors import SettingsError
-from evtools.formats.sinks.base import Content, Sink
+from evtools.formats.sinks.base import Content, Marks, Sink
 
 _BT709 = 1
+# From RGB to its luma and chroma, in the range of video.
+_TO_YUV = np.array([[46.56, 156.63, 15.81], [-25.66, -86.34, 112], [112, -101.73, -10.27]]) / 255
+_YUV_BLACK = np.array([16, 128, 128])
 
 
 @contextmanager
@@ -86,11 +89,9 @@ class Mp4Sink(_VideoSink):
         return stream
 
     def encode(self, number: int, array: Array) -> av.VideoFrame:
-        height, width = array.shape[-2:]
-        if height % 2 or width % 2:
-            array = np.pad(array, [(0, 0)] * (array.ndim - 2) + [(0, height % 2), (0, width % 2)])
+        array = _with_even_sides(array)
         if array.ndim == 2:
-            return _grey_as_yuv(array)
+            return av.VideoFrame.from_numpy_buffer(_grey_as_yuv(array), "yuv420p")
         # A reformatter is slow to set up, and serves one thread.
         if not hasattr(self._per_thread, "reformatter"):
             self._per_thread.reformatter = VideoReformatter()
@@ -99,14 +100,38 @@ class Mp4Sink(_VideoSink):
             frame, format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
         )
 
+    def encode_marked(self, number: int, picture: Array, marks: Marks) -> av.VideoFrame:
+        if picture.ndim == 3:
+            return super().encode_marked(number, picture, marks)
+        grey = _with_even_sides(picture)
+        planes = _grey_as_yuv(grey)
+        luma, *chroma = np.split(planes.reshape(-1), [grey.size, grey.size * 5 // 4])
+        colours = np.rint(marks.palette @ _TO_YUV.T + _YUV_BLACK).astype(np.uint8)
+        y, x = np.divmod(marks.places, picture.shape[1])
+        luma[y * grey.shape[1] + x] = colours[:, 0].take(marks.inks)
+        # Four pixels share their chroma. A mark takes all of it, so that thin lines do not fade.
+        is_tinted = (colours[:, 1:] != _YUV_BLACK[1:]).any(axis=1).take(marks.inks)
+        shared, inks = (
+            ((y >> 1) * (grey.shape[1] // 2) + (x >> 1))[is_tinted],
+            marks.inks[is_tinted],
+        )
+        for plane, levels in zip(chroma, colours.T[1:], strict=True):
+            plane[shared] = levels.take(inks)
+        return av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
 
-def _grey_as_yuv(grey: Array) -> av.VideoFrame:
+
+def _with_even_sides(array: Array) -> Array:
+    missing = [(0, side % 2) for side in array.shape[-2:]]
+    return np.pad(array, [(0, 0)] * (array.ndim - 2) + missing) if np.any(missing) else array
+
+
+def _grey_as_yuv(grey: Array) -> Array:
     """Luma from 16 to 235 and neutral chroma; FFmpeg's scaler takes longer than the encoder."""
     height, width = grey.shape
     planes = np.full((height * 3 // 2, width), 128, np.uint8)
     planes[:height] = np.multiply(grey, 220, dtype=np.uint16) >> 8
     planes[:height] += 16
-    return av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+    return planes
 
 
 # The palette of colour GIFs: a cube of 5 levels a channel, then 131 greys.
@@ -153,6 +178,16 @@ class GifSink(_VideoSink):
         is_grey = (array[0] == array[1]) & (array[1] == array[2])
         indices = np.where(is_grey, len(_CUBE) + _NEAREST_GREY.take(array[0]), in_cube)
         return _paletted(indices, _COLOUR_PALETTE)
+
+    def encode_marked(self, number: int, picture: Array, marks: Marks) -> av.VideoFrame:
+        if picture.ndim == 3:
+            return super().encode_marked(number, picture, marks)
+        # The marks' colours take the place of the darkest greys but black.
+        palette, n_inks = _GREY_PALETTE.copy(), len(marks.palette)
+        palette[1 : n_inks + 1, 1:] = marks.palette
+        indices = picture * (picture > n_inks)
+        indices.reshape(-1)[marks.places] = marks.inks + 1
+        return _paletted(indices, palette)
 
 
 def _paletted(indices: Array, palette: Array) -> av.VideoFrame:
