@@ -1,0 +1,1 @@
+"""`eval`: scoring predicted boxes against true ones."""
