@@ -53,6 +53,8 @@ def convert_labels(
         pairs = list(_alone(found, selection, needs_frames=target.name == "mot"))
     else:
         pairs = list(_beside(found, Path(recording), selection))
+    if not any(len(each.times) for each, _ in pairs):
+        raise InputError(f"{source}: holds no labels{' for these times' * bool(recording)}")
     labels, listed = with_classes([each for each, _ in pairs], found.classes, class_map)
     inputs = filter(None, [source, recording, selection.get("timestamps")])
     write_labels(
@@ -68,7 +70,7 @@ def convert_labels(
 
 
 def _beside(found: LabelSet, place: Path, selection: Selection) -> Iterator[tuple[Labels, Frames]]:
-    named, is_mentioned = named_recordings([place]), False
+    named, is_mentioned = named_recordings([place], None), False
     for name, path in named.items():
         with open_recording(path, **selection) as recording:
             view = recording.rereadable()
@@ -87,8 +89,7 @@ def _beside(found: LabelSet, place: Path, selection: Selection) -> Iterator[tupl
 
 def _frames(recording: Recording) -> Frames:
     framed = holder(recording, has_frames, pixels=False).whole()
-    times, files = framed.frame_times(), framed.reader.frame_files()
-    return Frames(times, {t: file.name for t, file in zip(times.tolist(), files, strict=False)})
+    return Frames(framed.frame_times(), [file.name for file in framed.reader.frame_files()])
 
 
 def _alone(
@@ -98,7 +99,7 @@ def _alone(
         raise SettingsError(f"--{min(unused).replace('_', '-')} goes with --recording")
     given = _given(selection)
     for labels, frames in everything_in(found, given):
-        if frames.times is None and needs_frames:
+        if not frames.is_all and needs_frames:
             frames = _frames_without_recording(labels, found, given)
         yield labels, frames
 

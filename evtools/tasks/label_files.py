@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, reading
 from evtools.core.labels import Labels
@@ -64,7 +66,7 @@ def everything_in(found: LabelSet, given: Given) -> Iterator[tuple[Labels, Frame
         stem = path.rpartition("/")[2]
         size = image.size or _size_of(picture) or given.size
         labels = labels_of(stem if stems[stem] == 1 else path, [(0, image)], size)
-        yield labels, Frames(labels.times, {0: file})
+        yield labels, Frames(labels.times, [file])
 
 
 def _timed(part: LabelledRecording, given: Given) -> tuple[Labels, Frames]:
@@ -73,7 +75,7 @@ def _timed(part: LabelledRecording, given: Given) -> tuple[Labels, Frames]:
     labels = replace(labels, size=labels.size or given.size)
     if part.numbering is None or not len(labels.times):
         files = {each.t_us: each.file_name for each in part.images if each.t_us is not None}
-        return labels, Frames(files=files)
+        return labels, Frames(np.array(list(files), np.int64), list(files.values()), is_all=False)
     times, fps = given.frame_times, given.fps or part.numbering.fps
     with reading(part.file):
         n_frames = None if times is None else len(times)

@@ -14,20 +14,17 @@ from evtools.core.labels import Labels, class_names
 from evtools.core.recording import Recording, printable
 from evtools.formats.labels.label_set import LabelSet
 from evtools.formats.labels.tables import class_list, drawable
-from evtools.tasks.batch import stem_of
+from evtools.tasks.batch import inputs_of, stem_of
 from evtools.tasks.combining import holder
 from evtools.tasks.folders import recordings_in
 from evtools.tasks.framing import has_frames
 
 
-def named_recordings(sources: Sequence[Path]) -> dict[str, Path]:
+def named_recordings(sources: Sequence[Path], output: Path | None) -> dict[str, Path]:
     """Each recording that these stand for, by its stem, or as `day/drive` among namesakes."""
     namesakes: dict[str, dict[Path, Path]] = defaultdict(dict)
-    for source in sources:
-        if not (found := list(recordings_in(source)) if source.is_dir() else [source]):
-            raise InputError(f"{source}: holds no recordings. Check the path")
-        for path in found:
-            namesakes[stem_of(path)].setdefault(Path(os.path.abspath(path)), path)  # noqa: PTH100
+    for path in inputs_of(sources, recordings_in, output)[0]:
+        namesakes[stem_of(path)][Path(os.path.abspath(path))] = path  # noqa: PTH100
     named = {}
     for stem, paths in namesakes.items():
         root = os.path.commonpath([whole.parent for whole in paths])

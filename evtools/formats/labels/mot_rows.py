@@ -126,7 +126,9 @@ def _start(lines: list[str], separator: str) -> tuple[int, dict[str, int] | None
         if is_content(line) and len(cells) >= 5 and all(cells[1:]) and not is_numbering:
             unknown = line if separator != " " else None
     else:
-        number, unknown = len(lines), next(filter(is_content, lines), None)
+        if any(map(is_content, lines)):
+            raise InputError(f"has no rows of {_LAYOUT}. Check that it was saved whole")
+        return len(lines), None
     if unknown:
         raise InputError(
             f"has {unknown[:80]!r} where its columns should be {_LAYOUT}. Name them so"

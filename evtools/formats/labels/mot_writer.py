@@ -56,13 +56,13 @@ def write_folder(folder: Path, batch: Batch) -> Counter[str]:
 
 
 def _frame_times(labels: Labels, batch: Batch) -> Array:
-    frames = batch.frames.get(labels.recording, Frames()).times
-    if frames is None or not len(frames):
+    frames = batch.frames.get(labels.recording, Frames())
+    if not frames.is_all or not len(frames.times):
         raise InputError(
             f"{labels.recording}: MOT counts frames, and the frames of this recording are not "
             "known. Give `evtools labels` its --recording, --fps or --timestamps"
         )
-    return frames
+    return frames.times
 
 
 def _numbered(labels: Labels, batch: Batch) -> tuple[Labels, Counter[str]]:

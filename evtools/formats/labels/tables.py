@@ -32,10 +32,12 @@ _VISIBLE = 2
 
 
 class Frames(NamedTuple):
-    """What is known of a recording's frames: the times of all, and their files by time."""
+    """A recording's frames: their times and, where each has one, their files."""
 
-    times: Array | None = None
-    files: Mapping[int, str] = {}
+    times: Array = np.empty(0, np.int64)
+    files: Sequence[str] = ()
+    is_all: bool = True
+    """If not, others may lie between these, so that their numbers are not known."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,10 @@ class Batch:
 
     def pictures(self, labels: Labels) -> list[str]:
         """A file name for each labelled time: its frame's own, or else one that tells the time."""
-        times, own = self.frames.get(labels.recording, Frames())
+        frames = self.frames.get(labels.recording, Frames())
+        own = dict(zip(frames.times.tolist(), frames.files, strict=False))
         stem = file_stem(labels.recording)
-        if not own and (labels.times if times is None else times).tolist() == [0]:
+        if not own and len(frames.times) <= 1 and labels.times.tolist() == [0]:
             own = {0: f"{stem}.png"}
         return [own.get(t) or f"{timed_name(stem, t)}.png" for t in labels.times.tolist()]
 

@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
-import numpy as np
-
 from evtools.core.choices import ExportFormat, ExportInput, SplitBy, check_choice
 from evtools.core.classes import ClassList, ClassMap
 from evtools.core.columns import Array
@@ -85,7 +83,7 @@ def export(
     paths = list(map(Path, [sources] if isinstance(sources, str | PathLike) else sources))
     if not paths or Path("-") in paths:
         raise SettingsError("name files or folders to export. Pack a pipe into a file first")
-    named = named_recordings(paths)
+    named = named_recordings(paths, Path(output))
     input = input or _usual_input(next(iter(named.values())), selection)
     check_choice("--input", input, ExportInput)
     view = View(input, check_positive("--duration", duration_us), check_levels(levels), selection)
@@ -104,8 +102,8 @@ def export(
         assigned = splits.assign(chosen, 0 if input == "frames" else view.duration_us)
         suffix, frames = encoding.suffix_for(n_channels, jpeg), {}
         for each, stem in zip(chosen, file_stems(chosen), strict=True):
-            files = {t: timed_name(stem, t) + suffix for t in each.times.tolist()}
-            frames[each.recording] = Frames(files=files)
+            files = [timed_name(stem, t) + suffix for t in each.times.tolist()]
+            frames[each.recording] = Frames(each.times, files, is_all=False)
         by_split = {}
         for place in 0, *splits.held_out:
             parts = (e.only(e.times[own == place]) for e, own in zip(chosen, assigned, strict=True))
@@ -147,9 +145,9 @@ def _jobs(
     view: View, source: Source, frames: Frames, splits: Array, folder: Path
 ) -> Iterator[_Job]:
     places = [folder / layouts.IMAGES / name for name in NAMES]
-    pairs = zip(splits.tolist(), frames.files.values(), strict=True)
+    pairs = zip(splits.tolist(), frames.files, strict=True)
     files = (places[split] / file for split, file in pairs if split != IN_A_GAP)
-    times = np.fromiter(frames.files, np.int64)[splits != IN_A_GAP]
+    times = frames.times[splits != IN_A_GAP]
     with view.opened(source.path) as recording:
         pictures = view.pictures_of(recording)
         n_bytes = pictures.size[0] * pictures.size[1] * pictures.n_channels

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from os import fsencode
 from pathlib import Path
@@ -121,7 +121,8 @@ class ClipJob:
         recording, motion = self._recording, self._settings.motion
         may_hold = recording.reader.may_hold
         labels = self._labelled or Labels.stored_in(recording)
-        boxes = labels.boxes if labels else Boxes.empty()
+        # Counts of events are those of other events.
+        boxes = replace(labels.boxes, n_events=None) if labels else Boxes.empty()
         times = labels.times if labels else boxes.t
         others: list[Packet] = []
         if motion:
