@@ -192,6 +192,8 @@ def test_unnamed_classes():
         with pytest.warns(Note, match="one class and no name"):
             assert evaluate(*sides, **options)["ap50"] == 1
     assert evaluate(two, unnamed, rename="0=face")["ap50"] == 1
+    numbered = labels((0, B, 1, None), (0, A, 1, None), class_id=[0, 1])
+    assert evaluate(unnamed, numbered, classes="1")["ap50"] == 0
     with pytest.raises(InputError, match="--rename '0=car'"):
         evaluate(two, unnamed)
     with pytest.raises(InputError, match="none of them"):

@@ -69,7 +69,7 @@ def _tables(result: dict[str, Any]) -> str:
     total = [(f"mean of {sum(c['n_truth'] > 0 for _, c in classes)}", result)] * (len(classes) > 1)
     counts = {title: key for title, key in _COUNTS.items() if title != "ignored" or result[key] > 0}
     rows = [["class, combined" if alone else "class", *_FIGURES, *counts]]
-    rows += [_cells(*row, counts) for row in classes + total]
+    rows += [_cells(name, each, counts) for name, each in classes + total]
     if alone:
         rows += [[], ["prediction", *_FIGURES, *counts]]
         rows += [_cells(name, each, counts) for name, each in [*alone, ("Combined", result)]]

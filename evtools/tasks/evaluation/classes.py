@@ -59,7 +59,8 @@ def _name_the_unnamed(sides: list[Side], renames: list[_Renamed], mapping: Class
     [name] = named
     for number, old in unnamed.items():
         # Digits may be true names, but then so are those on the other side.
-        if old != name and not (name.isdecimal() and sides[number].boxes.class_name is not None):
+        is_name = name.isdecimal() and sides[number].boxes.class_name is not None
+        if old != name and not is_name and not any(old in renamed for renamed in others):
             renames[number][old] = name
             note(f"{sides[number].name}: has one class and no name for it; taking it as {name}")
 
