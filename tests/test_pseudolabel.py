@@ -138,6 +138,14 @@ def test_labelling_again_replaces_pseudo_labels(clip, first):
         assert boxes.is_pseudo.tolist() == [0, 1]
 
 
+def test_the_recordings_own_labels_can_be_left_out_for_scoring(clip):
+    evtools.pack(clip, "truth.h5", labels=write_truth([(0, 1, 1, 4, 4), (TIMES[2], 1, 1, 4, 4)]))
+    found = labelled("truth.h5", faces(), ignore_own_labels=True)
+    assert set(found.boxes.source) == {"faces"}
+    with pytest.raises(SettingsError, match="would lose them"):
+        labelled("truth.h5", faces(), ignore_own_labels=True, output="truth.h5", force=True)
+
+
 def test_frames_that_are_skipped_do_not_stay_labelled_as_empty(clip):
     labelled(clip, faces(), output="a.h5")
     assert labelled("a.h5", faces(), every=3).times.tolist() == TIMES[::3]

@@ -44,6 +44,11 @@ if TYPE_CHECKING:
     "--labels", metavar="FILE", multiple=True, help="Existing labels, which are always kept."
 )
 @click.option(
+    "--ignore-own-labels",
+    is_flag=True,
+    help="Leave out the labels in the recording, as when scoring detectors against them.",
+)
+@click.option(
     "--merge",
     type=click.Choice(get_args(MergeName)),
     default="nms",

@@ -1,5 +1,6 @@
 """Frames of any depth as 8-bit pictures, for detectors and for people."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ Levels = tuple[float, float]
 
 # Of the values, so that a few hot or dead pixels do not set the scale.
 _TAIL = 0.001
-_SAMPLED_VALUES = 2**16
+_SAMPLED_VALUES = 2**14
 
 
 def check_levels(levels: Sequence[float] | None) -> Levels | None:
@@ -35,9 +36,11 @@ def to_rgb(pixels: Array, channels: Sequence[int], levels: Levels | None = None)
         if len(channels) not in (1, 3):
             values = values.mean(axis=2, keepdims=True)
         black, white = levels or usual_levels(values, picked.dtype)
-        scaled = (values - black) * (255 / (white - black or 1))
-        shown = np.rint(np.nan_to_num(scaled.clip(0, 255))).astype(np.uint8)
-    return np.ascontiguousarray(shown if shown.shape[2] == 3 else shown.repeat(3, axis=2))
+        values -= black
+        values *= 255 / (white - black or 1)
+        # Unlike `clip`, `fmax` also turns NaN into black.
+        shown = np.rint(np.fmax(values, 0, out=values).clip(max=255), out=values).astype(np.uint8)
+    return np.ascontiguousarray(shown) if shown.shape[2] == 3 else np.dstack([shown] * 3)
 
 
 def usual_levels(values: Array, stored: np.dtype) -> Levels:
@@ -48,12 +51,15 @@ def usual_levels(values: Array, stored: np.dtype) -> Levels:
     top = float(np.iinfo(stored).max) if stored.kind in "iu" else 1.0
     if stored == np.uint8:
         return 0.0, top
-    step = max(int((values.size / _SAMPLED_VALUES) ** 0.5), 1)
-    sample = values[::step, ::step]
-    if not len(sample := sample[np.isfinite(sample)]):
-        return 0.0, top
-    low, high = np.quantile(sample, [_TAIL, 1 - _TAIL]).tolist()
+    step = math.ceil(math.sqrt(values.size / _SAMPLED_VALUES))
+    low, high = _range_of(values[::step, ::step], _TAIL)
     if low == high:
-        low, high = float(sample.min()), float(sample.max())
+        low, high = _range_of(values, 0)
     is_plain = low >= 0 and high <= top and (high - low >= top / 2 or low == high)
     return (0.0, top) if is_plain else (low, high)
+
+
+def _range_of(values: Array, tail: float) -> Levels:
+    ordered = np.sort(values[np.isfinite(values)])
+    n_left_out = int(len(ordered) * tail)
+    return (float(ordered[n_left_out]), float(ordered[~n_left_out])) if len(ordered) else (0, 0)

@@ -121,6 +121,8 @@ class LabellingJob:
 
     def _pack(self, source: Path, output: Path, is_only: bool, progress: Progress) -> None:
         labeller = self.labeller
+        if not labeller.keeps_own:
+            raise SettingsError("--ignore-own-labels would lose them in a packed file. Write .json")
         with self._opened(source, self.selection) as subject:
             packed = PackedOutput(subject, output, self.force, self._inputs([]))
             is_in_place = output.exists() and any(map(output.samefile, subject.recording.inputs))

@@ -39,6 +39,7 @@ class Labeller:
     ensemble: Ensemble
     classes: ClassMap
     label_sets: Sequence[LabelSet]
+    keeps_own: bool
     every: int
     event_window_us: int | None
     cache: Path | None
@@ -48,7 +49,8 @@ class Labeller:
 
     def label(self, subject: Subject, is_only: bool, progress: Progress) -> Labels:
         """`is_only` says that the job has no other recording."""
-        given = [*subject.stored_labels(), *self._from_files(subject, is_only)]
+        stored = subject.stored_labels() if self.keeps_own else []
+        given = [*stored, *self._from_files(subject, is_only)]
         existing = existing_labels(given, [member.name for member in self.members])
         times = subject.times[:: self.every]
         with ExitStack() as resources:
