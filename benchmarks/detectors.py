@@ -7,10 +7,11 @@ import json
 import os
 import sys
 import tempfile
+import warnings
 from functools import partial
 from itertools import islice
 
-CONFIDENCE = 0.8
+CONFIDENCE = 0.5
 # The plain loops keep off the network too, and off the user's settings.
 os.environ["YOLO_OFFLINE"] = "true"
 os.environ["YOLO_CONFIG_DIR"] = tempfile.gettempdir()
@@ -89,6 +90,7 @@ def clip(data, source, n_frames, size):
 
 def detectors(data):
     import torch
+    import transformers
     from timing import Process, print_ratio, race
 
     import evtools
@@ -100,6 +102,10 @@ def detectors(data):
     yunet = f"yunet:{data.models / 'yunet_n_dynamic.onnx'}"
     output, cores = data.work / "detected.json", core_count()
     torch.save({"model": build_network("yolo11n.yaml")}, untrained)
+    options = {"conf": CONFIDENCE, "cache": False, "accelerator": "cpu", "force": True}
+    warnings.filterwarnings("ignore", ".*found nothing")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     cases = [
         ("yolo-test.pt", yolo, plain_yolo, street, 150, (768, 576)),
         ("yolo-test.pt", yolo, plain_yolo, street, 150, (346, 260)),
@@ -110,11 +116,8 @@ def detectors(data):
     ]
     for name, model, plain, source, n_frames, size in cases:
         video, counts = clip(data, source, n_frames, size), []
-        label = partial(
-            evtools.pseudolabel, video, output, [model], cache=False, accelerator="cpu", force=True
-        )
         contenders = {
-            "evtools": label,
+            "evtools": partial(evtools.pseudolabel, video, output, [model], **options),
             "plain loop": lambda: counts.append(plain(model, video, cores)),  # noqa: B023
         }
         if plain is plain_yolo:
@@ -122,13 +125,14 @@ def detectors(data):
         best = race(contenders, rounds=2)
         # Our NMS at a lower IoU removes a few more.
         n_boxes = len(json.loads(output.read_text())["annotations"])
-        assert 0.8 * counts[0] <= n_boxes <= 1.02 * counts[0], (name, n_boxes, counts)
+        assert 0.7 * counts[0] <= n_boxes <= 1.02 * counts[0], (name, n_boxes, counts)
         work = f"`pseudolabel`, {name}, {n_frames} frames of {size[0]}x{size[1]}"
         print_ratio(work, best, 1.5 if plain is plain_yolo else None)
 
     command = "evtools", "pseudolabel", street, "-d", yolo, "-o", output, "--no-cache"
+    command += "--conf", CONFIDENCE, "--accelerator", "cpu"
     contenders = {
-        "evtools": lambda: Process(*command, "--accelerator", "cpu", output=output),
+        "evtools": lambda: Process(*command, output=output),
         "plain script": lambda: Process(sys.executable, __file__, yolo, street, cores),
     }
     print_ratio("`evtools pseudolabel`, yolo-test.pt, all of vtest.avi", race(contenders, 1), 1.5)

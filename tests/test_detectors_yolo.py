@@ -1,6 +1,7 @@
 import io
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 from urllib.error import URLError
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 
 from evtools.core.errors import InputError, SettingsError
 from evtools.learn.detectors.loading import as_detector
-from evtools.learn.ultralytics import downloads, tamed
+from evtools.learn.ultralytics import downloads, load_network, tamed
 from evtools.learn.weights import RELEASE_URL, is_official
 from tests.builders.models import (
     assert_consistent,
@@ -97,8 +98,6 @@ def test_a_frame_without_boxes_and_a_score_met_exactly(checkpoint):
 
 
 def test_torch_keeps_its_thread_count(checkpoint):
-    from concurrent.futures import ThreadPoolExecutor
-
     before = torch.get_num_threads()
     for threads in 1, 5:
         list(as_detector(checkpoint, threads=threads, batch_size=1).detect(blotches(3), 0.5))
@@ -155,9 +154,23 @@ def test_files_that_hold_no_model_are_refused_and_kept(checkpoint, tmp_path, mon
         with pytest.raises(InputError, match=r"yolo11n\.pt: is not a checkpoint, or is cut short"):
             as_detector(path.name).classes()
         assert path.read_bytes() == content
-    torch.save({"weight": torch.zeros(2)}, path)
-    with pytest.raises(InputError, match="holds no ultralytics model"):
-        as_detector(path).classes()
+    for content in {"weight": torch.zeros(2)}, {"model": torch.nn.Linear(2, 2)}:
+        torch.save(content, path)
+        with pytest.raises(InputError, match="holds no ultralytics model"):
+            as_detector(path).classes()
+
+
+def test_a_run_that_distils_gives_its_student(checkpoint, tmp_path):
+    student = load_network(checkpoint)
+    with tamed():
+        from ultralytics.nn.distill_model import DistillationModel
+        from ultralytics.utils import DEFAULT_CFG
+
+        student.args = DEFAULT_CFG
+        both = DistillationModel(load_network(checkpoint), student)
+    torch.save({"ema": both, "train_args": {"imgsz": 128}}, tmp_path / "last.pt")
+    [found] = as_detector(tmp_path / "last.pt").detect(blotches(1), 0.05)
+    assert_same(found, *next(as_detector(checkpoint).detect(blotches(1), 0.05)))
 
 
 def test_official_weights_are_fetched_once(checkpoint, tmp_path, monkeypatch):

@@ -1,7 +1,8 @@
 """The files of a Hugging Face model, in a folder or on the hub. Nothing here imports torch."""
 
 import json
-from contextlib import suppress
+import sys
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -46,9 +47,11 @@ def _cached(name: str) -> Path | None:
 
 def _fetched(name: str) -> Path:
     from huggingface_hub import constants, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
+    bars = nullcontext() if sys.stderr.isatty() else disable_progress_bars()
     try:
-        with patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", True):
+        with bars, patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", True):
             for pattern in _WEIGHTS.values():
                 folder = Path(snapshot_download(name, allow_patterns=[*_SETTINGS, pattern]))
                 if _weights(folder):

@@ -91,18 +91,24 @@ def load_network(path: Path) -> Any:
     with reading(path), tamed(), patch.object(downloads, "attempt_download_asset", str):
         try:
             # Given a bare official name, it deletes a file that it cannot read.
-            return tasks.load_checkpoint(str(path.absolute()))[0]
+            model = tasks.load_checkpoint(str(path.absolute()))[0]
         except (MemoryError, PermissionError):
             raise
         except Exception as error:
             raise InputError(_why_unloadable(path)) from error
+        # A run that distils keeps its teacher too, until it ends.
+        if student := getattr(model, "student_model", None):
+            student.args, model = model.args, student
+        if not isinstance(model, tasks.BaseModel):
+            raise InputError(_why_unloadable(path))
+    return model
 
 
 def build_network(architecture: str, **options: Any) -> Any:
     """A model with random weights, from a YAML file. `options` may set `ch` and `nc`."""
     with tamed():
         layout = tasks.yaml_model_load(architecture)
-        task = tasks.guess_model_task(layout) or "detect"
+        task = task_of(layout)
         is_rtdetr = layout["head"][-1][2] == "RTDETRDecoder"
         kinds = {
             "classify": tasks.ClassificationModel,
@@ -114,6 +120,12 @@ def build_network(architecture: str, **options: Any) -> Any:
         model = kind(layout, verbose=False, **options)
     model.task = task
     return model
+
+
+def task_of(layout: dict[str, Any]) -> str:
+    """From a model's `yaml`, whose head tells more surely than its settings do."""
+    with tamed():
+        return tasks.guess_model_task(layout) or "detect"
 
 
 def _why_unloadable(path: Path) -> str:

@@ -29,7 +29,7 @@ _MAX_CPU_WORKERS = 8
 # One has the GPU while the others resize frames and sort out boxes.
 _GPU_WORKERS = 3
 # Of a batch, as the network sees it. On a CPU, a larger one falls out of the cache.
-_CPU_PIXELS = 2**18
+_CPU_PIXELS = 640 * 1024
 _GPU_PIXELS = 2**22
 # Of a batch's frames before they shrink, which wait in memory.
 _FRAME_PIXELS = 2**24
@@ -67,8 +67,8 @@ class Network(ABC):
     def input_pixels(self, height: int, width: int) -> int:
         return height * width
 
-    def running(self) -> AbstractContextManager[None]:
-        """Entered by the thread that reads the frames, for as long as there are workers."""
+    def running(self, threads: int) -> AbstractContextManager[None]:
+        """Entered by the thread that reads the frames, while workers have this many each."""
         return nullcontext()
 
     def working(self, threads: int, is_worker: bool) -> AbstractContextManager[None]:
@@ -125,7 +125,8 @@ class PooledDetector(Detector):
             with network.working(share if is_worker else cores, is_worker):
                 return [at_least(found, min_score) for found in network(batch, min_score)]
 
-        with network.running(), closing(ordered_map(work, self._batches(frames), workers)) as done:
+        done = ordered_map(work, self._batches(frames), workers)
+        with network.running(share), closing(done):
             for results in done:
                 yield from results
 

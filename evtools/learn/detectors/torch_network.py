@@ -19,7 +19,7 @@ class TorchNetwork(Network):
         self.device_turn = threading.Lock() if self.on_gpu else nullcontext()
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, threads: int) -> Iterator[None]:
         try:
             yield
         finally:

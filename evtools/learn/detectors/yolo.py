@@ -14,7 +14,7 @@ from evtools.core.labels import N_LANDMARKS
 from evtools.learn.detectors.pooled import Settings, Spares
 from evtools.learn.detectors.sparse_head import SparseHead
 from evtools.learn.detectors.torch_network import TorchNetwork
-from evtools.learn.ultralytics import load_network, tamed, tasks
+from evtools.learn.ultralytics import load_network, tamed, task_of
 from evtools.ops.boxes.overlap import nms
 from evtools.ops.opencv import cv2
 
@@ -35,8 +35,7 @@ class Yolo(TorchNetwork):
         super().__init__(settings)
         model = load_network(path)
         self._channels = model.yaml.get("channels", 3)
-        with tamed():
-            self._task = tasks.guess_model_task(model.yaml) or "detect"
+        self._task = task_of(model.yaml)
         _check_usable(path, self._task, self._channels)
         self.classes = [str(model.names[number]) for number in range(len(model.names))]
         self._is_rtdetr = isinstance(model.model[-1], RTDETRDecoder)

@@ -1,5 +1,7 @@
 """The YuNet face detector, through OpenCV alone, on the CPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,15 @@ class YuNet(Network):
         self._image_size = settings.image_size
         with reading(path):
             self._models = Spares(partial(_create, np.frombuffer(path.read_bytes(), np.uint8)))
+
+    @contextmanager
+    def running(self, threads: int) -> Iterator[None]:
+        before = cv2.getNumThreads()
+        cv2.setNumThreads(threads)
+        try:
+            yield
+        finally:
+            cv2.setNumThreads(before)
 
     def __call__(self, frames: list[Array], min_score: float) -> list[Detections]:
         with self._models.borrow() as model:
