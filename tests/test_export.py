@@ -90,6 +90,10 @@ def test_coco_with_namesakes(tmp_path, run):
         assert names == given.pop(name).boxes.class_name.tolist()
         files = {file.name for file in Path("out/images", split).iterdir()}
         assert files == {image["file_name"] for image in data.imgs.values()} and len(files) == 20
+    run("export", "x", "yy", "--labels", "out", "-o", "again")
+    run("labels", "x/a.h5", "-o", "a.json")
+    failed = run("export", "x", "yy", "--labels", "a.json", "-o", "wrong", status=1)
+    assert "one of several recordings" in failed.output
 
 
 def test_bands_across_devices(tmp_path):

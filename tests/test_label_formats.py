@@ -227,7 +227,7 @@ def test_pictures_keep_their_names_and_classes_their_numbers(tmp_path, run):
         write_folder(tmp_path / "in/images" / split, noise(2, 10, 20), ["a.jpg", f"{split}_1.bmp"])
     files = {"train/a.txt": "2 0.5 0.5 0.5 0.2\n", "val/a.txt": "", "val/val_1.txt": ""}
     yolo(tmp_path / "in/labels", files | {"../data.yaml": "names: [x, y, z]"})
-    run("labels", "in", "-o", "a.json")
+    run("labels", "in/data.yaml", "-o", "a.json")
     images = json.loads(Path("a.json").read_text())["images"]
     assert [(each["recording"], each["file_name"], each["width"]) for each in images] == [
         ("train/a", "images/train/a.jpg", 20),

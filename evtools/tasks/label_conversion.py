@@ -21,7 +21,7 @@ from evtools.formats.timestamps import read_timestamps
 from evtools.tasks.combining import holder
 from evtools.tasks.framing import has_frames
 from evtools.tasks.label_files import Given, everything_in
-from evtools.tasks.label_lookup import labels_in, named_recordings, with_classes
+from evtools.tasks.label_lookup import check_told_apart, labels_in, named_recordings, with_classes
 from evtools.tasks.opening import AnyPath, Selection, open_recording
 
 _WITHOUT_RECORDING = {"device", "size", "fps", "timestamps", "time_unit", "threads"}
@@ -71,6 +71,7 @@ def convert_labels(
 
 def _beside(found: LabelSet, place: Path, selection: Selection) -> Iterator[tuple[Labels, Frames]]:
     named, is_mentioned = named_recordings([place], None), False
+    check_told_apart(named, found)
     for name, path in named.items():
         with open_recording(path, **selection) as recording:
             view = recording.rereadable()
@@ -81,10 +82,7 @@ def _beside(found: LabelSet, place: Path, selection: Selection) -> Iterator[tupl
                     _frames(view),
                 )
     if not is_mentioned:
-        raise InputError(
-            f"{found.path}: does not mention {place}. Labels name a folder's pictures by file "
-            "name, or a recording by its stem"
-        )
+        raise InputError(f"{found.path}: does not mention {place}. {found.mentioned()}")
 
 
 def _frames(recording: Recording) -> Frames:

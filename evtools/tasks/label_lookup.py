@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +33,17 @@ def named_recordings(sources: Sequence[Path], output: Path | None) -> dict[str, 
             name = whole.parent.relative_to(root) / (whole.name if has_twin else stem)
             named[printable(name.as_posix())] = path
     return named
+
+
+def check_told_apart(named: Mapping[str, Path], found: LabelSet) -> None:
+    """Refuse labels that go by a stem which several of the recordings have."""
+    for name, path in named.items():
+        stem = stem_of(path)
+        if name != printable(stem) and {stem, stem.removesuffix("_td")} & found.recordings.keys():
+            raise InputError(
+                f"{found.path}: has labels for {stem}, and {path} is one of several recordings of "
+                f"that name. Rename it, or call it {name} in the labels"
+            )
 
 
 def labels_in(recording: Recording, found: LabelSet | None, *, alone: bool) -> Labels | None:

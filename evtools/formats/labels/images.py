@@ -45,9 +45,11 @@ class Box(NamedTuple):
 
     def checked(self) -> "Box":
         x1, y1, x2, y2 = self.corners
-        if not all(abs(value) < _MAX_NUMBER for value in (*self.corners, self.score)):
+        if not abs(x1) + abs(y1) + abs(x2) + abs(y2) + abs(self.score) < _MAX_NUMBER:
             raise ValueError("a number is not finite, or is far too large")
-        if any(abs(value) >= _MAX_NUMBER for value in self.landmarks):
+        if self.landmarks is not NO_LANDMARKS and any(
+            abs(v) >= _MAX_NUMBER for v in self.landmarks
+        ):
             raise ValueError("a keypoint is not finite, or is far too large")
         if x2 < x1 or y2 < y1:
             raise ValueError("the width or the height is negative")

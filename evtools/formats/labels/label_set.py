@@ -34,9 +34,11 @@ class LabelSet:
             for each in found
             for one in each.recordings
         ]
-        self.recordings = _by_name(recordings, path)
+        self.recordings = _by_name(recordings, path if path.is_dir() else path.parent)
         self._aliases = {
-            alias: parts for parts in self.recordings.values() for alias in parts[0].names[1:]
+            name.removesuffix(parts[0].names[0]) + alias: parts
+            for name, parts in self.recordings.items()
+            for alias in parts[0].names[1:]
         }
 
     def labels_for(self, recording: Recording, *, alone: bool = False) -> Labels | None:
@@ -72,6 +74,17 @@ class LabelSet:
         """What an output must not replace."""
         found = [part.file for parts in self.recordings.values() for part in parts]
         return [self.path, *filter(Path.is_file, found)]
+
+    def mentioned(self) -> str:
+        """For a message that they lack a recording."""
+        names = [*self.recordings] or [image.file_name for image in self.images]
+        if not names:
+            return "It holds no labels"
+        more = f" and {len(names) - 1:,} more" * (len(names) > 1)
+        return (
+            f"It has labels for {names[0]}{more}, and names a recording by its stem or a "
+            "folder's pictures by file name"
+        )
 
     @cached_property
     def counts_frames(self) -> bool:
@@ -174,7 +187,10 @@ def _names_of(recording: Recording) -> Iterator[str]:
     """What labels may call it, such as `day/drive`, `drive`, `drive.h5` or `drive.h5.zst`."""
     path = Path(os.path.abspath(recording.path))  # noqa: PTH100
     folders = path.parent.parts[1:]
-    yield from ("/".join([*folders[n:], recording.stem]) for n in range(len(folders) + 1))
-    yield from (path.stem, path.name, path.resolve().name)
+    yield from ("/".join([*folders[n:], path.name]) for n in range(len(folders) + 1))
+    # Prophesee's `x_td.dat` is the recording `x`.
+    for stem in dict.fromkeys([recording.stem, recording.stem.removesuffix("_td")]):
+        yield from ("/".join([*folders[n:], stem]) for n in range(len(folders) + 1))
+    yield from (path.stem, path.resolve().name)
     if recording.stem in _FRAME_FOLDERS:
         yield path.parent.name

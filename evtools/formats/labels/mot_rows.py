@@ -70,7 +70,7 @@ def looks_like_mot(path: Path) -> bool:
         if len(cells := line.split()) in range(_LEAST_COLUMNS, 11) and count_values(cells) == len(
             cells
         ):
-            return min(float(cell.replace(",", ".")) for cell in cells[4:6]) > 2
+            return all(re.match(r"([3-9]|[1-9]\d+)\b", cell) for cell in cells[4:6])
         if re.match(r'\d[\d.e+"]*\s*[,;]', line.lstrip('"')) or _places(re.split("[,;\t]", line)):
             rows = (split_cells(line, mark) for mark in ",;\t")
             return any(count_values(row) >= _LEAST_COLUMNS or _places(row) for row in rows)

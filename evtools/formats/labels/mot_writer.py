@@ -1,7 +1,6 @@
 """Writing MOTChallenge's tables, alone or as a folder for each sequence."""
 
 from collections import Counter
-from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,9 +21,6 @@ from evtools.formats.labels.tables import (
     file_stem,
     scores_as_text,
 )
-
-# That of 30000/1001 frames a second.
-_MAX_RATE_DENOMINATOR = 1001
 
 
 def write(file: BinaryIO, batch: Batch) -> Counter[str]:
@@ -102,17 +98,20 @@ def _info(labels: Labels, frames: Array) -> str:
     fields: dict[str, object] = {"name": file_stem(labels.recording), "seqLength": len(frames)}
     if labels.size:
         fields |= {"imWidth": labels.size[0], "imHeight": labels.size[1]}
-    if len(frames) > 1 and frames[-1] > 0:
-        rate = Fraction((len(frames) - 1) * 10**6, int(frames[-1]))
-        fps = float(rate.limit_denominator(_MAX_RATE_DENOMINATOR))
-        fits = (
-            f
-            for f in (round(fps), fps)
-            if f and (evenly_spaced(len(frames), 1e6 / f) == frames).all()
-        )
-        fields["frameRate"] = next(fits, None)
+    fields["frameRate"] = _rate(frames)
     if len(labels.times) < len(frames):
         runs = np.split(labels.times, np.flatnonzero(np.diff(labels.times) > 1) + 1)
         fields[LABELLED_KEY] = " ".join(f"{run[0]}-{run[-1]}" for run in runs if len(run))
     lines = [f"{key}={value}\n" for key, value in fields.items() if value is not None]
     return "[Sequence]\n" + "".join(lines)
+
+
+def _rate(frames: Array) -> float | None:
+    """A rate that gives these very times: whole, NTSC's, or with a few decimals."""
+    if len(frames) < 2 or frames[0] != 0 or frames[-1] <= 0:
+        return None
+    fps = (len(frames) - 1) * 1e6 / int(frames[-1])
+    for rate in filter(None, [round(fps), round(fps * 1.001) * 1000 / 1001, round(fps, 3), fps]):
+        if np.array_equal(evenly_spaced(len(frames), 1e6 / rate), frames):
+            return rate
+    return None

@@ -1,6 +1,5 @@
 """Prophesee's `_bbox.npy`: a structured array with a row for each box."""
 
-import glob
 import json
 from collections import Counter
 from dataclasses import fields, replace
@@ -27,6 +26,7 @@ from evtools.formats.labels.tables import Batch, count_lost, extents
 
 SUFFIX = "_bbox.npy"
 _LABEL_MAP = "label_map_dictionary.json"
+_RECORDING_SUFFIXES = ".dat", ".raw", ".h5", ".hdf5"
 _OLD_NAMES = {"ts": "t", "confidence": "class_confidence"}
 # Prophesee's loader takes any further fields, as long as there is no padding between them.
 _EXTRAS = [each.name for each in fields(Boxes)][4:]
@@ -39,9 +39,9 @@ def recognizes(path: Path) -> bool:
 
 def read(path: Path) -> Found:
     stem = path.name[: -len(SUFFIX)] if recognizes(path) else path.stem
-    names: tuple[str, ...] = stem, f"{stem}_td", f"{stem}_cd"
-    beside = [name for name in names if any(path.parent.glob(f"{glob.escape(name)}.[dhr]*"))]
-    names = (*beside, *names)
+    kinds = [(name, suffix) for name in (f"{stem}_td", stem) for suffix in _RECORDING_SUFFIXES]
+    beside = [name for name, suffix in kinds if path.with_name(name + suffix).is_file()]
+    names = (*beside, stem)
     classes = _classes_near(path)
 
     def load(size: Size | None) -> Labels:

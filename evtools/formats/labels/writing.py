@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from evtools.core.errors import OutputError, SettingsError, note
 from evtools.core.labels import Labels
-from evtools.core.output import publishing_file
+from evtools.core.output import check_output, publishing_file
 from evtools.core.stdout import is_stdout
 from evtools.formats.labels.folders import publishing_folder
 from evtools.formats.labels.tables import Batch, Frames, class_list, drawable, file_stem
@@ -97,9 +97,10 @@ def write_labels(
         with publishing_folder(path, force=force, inputs=inputs) as folder:
             lost += write(folder, batch)
     else:
-        for file, part in (
-            _a_file_each(path, batch, target) if is_folder else {path: batch}
-        ).items():
+        files = _a_file_each(path, batch, target) if is_folder else {path: batch}
+        for file in files:
+            check_output(file, force=force, inputs=inputs)
+        for file, part in files.items():
             with publishing_file(file, force=force, inputs=inputs) as opened:
                 lost += write(opened, part)
     if lost:

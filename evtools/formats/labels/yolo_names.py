@@ -53,9 +53,13 @@ def recordings_of(root: Path, images: Mapping[Path, LabelledImage]) -> list[Labe
     for key, files in numbered.items():
         name = key if isinstance(key, str) else _telling_name(key)
         frames = [(int(match[3]), images[file]) for file, match in files]
+        # A video's own name may end in `_frame`.
+        whole_name = files[0][0].stem.rpartition("_")[0]
         found.append(
             recording(files[0][0], name, frames)._replace(
-                is_named=isinstance(key, str), numbering=Numbering(_first_number(files))
+                names=(name, whole_name),
+                is_named=isinstance(key, str),
+                numbering=Numbering(_first_number(files)),
             )
         )
     return found

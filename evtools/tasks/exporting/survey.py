@@ -19,7 +19,7 @@ from evtools.ops.colour import Levels
 from evtools.tasks.combining import holder
 from evtools.tasks.exporting.frame_pictures import FramePictures
 from evtools.tasks.exporting.pictures import Pictures
-from evtools.tasks.label_lookup import labels_in
+from evtools.tasks.label_lookup import check_told_apart, labels_in
 from evtools.tasks.opening import Selection, holds_nothing, open_recording
 
 
@@ -67,6 +67,8 @@ def has_events(recording: Recording) -> bool:
 def survey(
     named: Mapping[str, Path], found: LabelSet | None, view: View, counts_events: bool
 ) -> list[Source]:
+    if found:
+        check_told_apart(named, found)
     sources, bare, unseen = [], [], Counter[str]()
     for name, path in named.items():
         with view.opened(path) as recording:
@@ -89,13 +91,11 @@ def survey(
         note(f"{lost[0]}, and are left out{fix}")
     if bare:
         which = f"{bare[0]}" + f" and {len(bare) - 1:,} more" * (len(bare) > 1)
-        where = f" in {found.path}" if found else ""
+        fault = f"{found.path}: does not mention {which}" if found else f"{which}: no labels found"
         if not sources:
-            raise InputError(
-                f"{which}: no labels found{where}. Give --labels that name the recording by its "
-                "stem, or make some with `evtools pseudolabel`"
-            )
-        note(f"{which}: no labels found{where}, so left out")
+            fix = "Give --labels, or make some with `evtools pseudolabel`"
+            raise InputError(f"{fault}. {found.mentioned() if found else fix}")
+        note(f"{fault}. Such recordings are left out")
     return sources
 
 

@@ -21,8 +21,8 @@ def labels_by_device(labels: LabelSet, recordings: Sequence[Recording]) -> dict[
     found = _fitting(labels, recordings, alone=False) or _fitting(labels, recordings, alone=True)
     if not found:
         raise InputError(
-            f"{labels.path}: mentions none of {', '.join(map(title, recordings))}. Labels name "
-            "a folder's pictures by file name, or a recording by its stem in `recording`"
+            f"{labels.path}: mentions none of {', '.join(map(title, recordings))}. "
+            f"{labels.mentioned()}"
         )
     for pair in combinations(list(found), 2):
         first, second = (recordings[number] for number in pair)
