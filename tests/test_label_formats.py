@@ -236,6 +236,11 @@ def test_pictures_keep_their_names_and_classes_their_numbers(tmp_path, run):
     ]
     run("labels", "a.json", "-o", "out", "--to", "yolo")
     assert {name: Path("out/labels", name).read_text() for name in files} == files
+    run("labels", "out/labels/val", "--recording", "in/images/val", "-o", "val.json")
+    assert [(e.recording, e.size) for e in load_labels("val.json")] == [
+        ("a", (20, 10)),
+        ("val_1", (20, 10)),
+    ]
     assert boxes_of("a.json", "in/images/train", fps=1).class_name.tolist() == ["z"]
     run("labels", "a.json", "-o", "b.json", "--classes", "z=car")
     assert load_labels("b.json")[0].boxes.class_name.tolist() == ["car"]

@@ -70,7 +70,9 @@ def convert_labels(
 
 
 def _beside(found: LabelSet, place: Path, selection: Selection) -> Iterator[tuple[Labels, Frames]]:
-    named, is_mentioned = named_recordings([place], None), False
+    paths = named_recordings([place], None).values()
+    named = named_recordings([each for path in paths for each in _parts(path, selection)], None)
+    is_mentioned = False
     check_told_apart(named, found)
     for name, path in named.items():
         with open_recording(path, **selection) as recording:
@@ -83,6 +85,17 @@ def _beside(found: LabelSet, place: Path, selection: Selection) -> Iterator[tupl
                 )
     if not is_mentioned:
         raise InputError(f"{found.path}: does not mention {place}. {found.mentioned()}")
+
+
+def _parts(path: Path, selection: Selection) -> list[Path]:
+    """The pictures of a folder that has no times are recordings of their own."""
+    if path.is_dir() and not (selection.get("fps") or selection.get("timestamps")):
+        with open_recording(path, **selection) as recording:
+            try:
+                recording.frame_times()
+            except InputError:
+                return list(recording.reader.frame_files()) or [path]
+    return [path]
 
 
 def _frames(recording: Recording) -> Frames:

@@ -75,7 +75,8 @@ def _read_folder(folder: Path, device: int | None) -> list[Found]:
         suffixes = {suffix for known in FORMATS for suffix in known.suffixes}
         formats = {file: _format_of(file) for file in files_in(folder, suffixes, recursive=True)}
         texts = [f for f, known in formats.items() if not known and f.suffix.lower() == ".txt"]
-        found = [yolo.read_files(folder, texts)] if (texts := yolo.labels_among(texts)) else []
+        texts = yolo.labels_among(texts, may_be_empty=not any(formats.values()))
+        found = [yolo.read_files(folder, texts)] if texts else []
     # A YOLO data set often keeps the JSON that it was made from.
     found += [
         _read(known, file, device)

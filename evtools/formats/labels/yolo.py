@@ -33,16 +33,15 @@ _SIDE_FILE = re.compile(
 )
 
 
-def labels_among(files: Sequence[Path]) -> list[Path]:
-    """None, unless one of these text files looks like YOLO's."""
+def labels_among(files: Sequence[Path], *, may_be_empty: bool = True) -> list[Path]:
+    """None, unless one of these text files has a row of YOLO's or, if that counts, nothing."""
 
-    def looks_right(file: Path) -> bool:
-        lines = first_lines(file)
-        return not lines or any(map(_ROW.match, lines))
+    def has_row(file: Path) -> bool:
+        return any(map(_ROW.match, first_lines(file)))
 
     files = [file for file in files if file.name.lower() not in NAME_LISTS]
-    files = [file for file in files if not _SIDE_FILE.fullmatch(file.name) or looks_right(file)]
-    return files if any(map(looks_right, files)) else []
+    files = [file for file in files if not _SIDE_FILE.fullmatch(file.name) or has_row(file)]
+    return files if any(has_row(f) or (may_be_empty and not first_lines(f)) for f in files) else []
 
 
 def read_yaml(path: Path) -> Found:
