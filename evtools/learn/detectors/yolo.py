@@ -11,6 +11,7 @@ from evtools.core.columns import Array
 from evtools.core.detector import Detections
 from evtools.core.errors import InputError
 from evtools.core.labels import N_LANDMARKS
+from evtools.learn.detectors.onednn import fuse_activations
 from evtools.learn.detectors.pooled import Settings, Spares
 from evtools.learn.detectors.sparse_head import SparseHead
 from evtools.learn.detectors.torch_network import TorchNetwork
@@ -52,8 +53,11 @@ class Yolo(TorchNetwork):
         model = model.to(self.device)
         if self.device.type != "mps":
             model = model.to(memory_format=torch.channels_last)
-        self._head = None if self.on_gpu else SparseHead.taken_from(model)
         self._keypoints = tuple(getattr(model.model[-1], "kpt_shape", ()))
+        self._head = None
+        if not self.on_gpu:
+            fuse_activations(model)
+            self._head = SparseHead.taken_from(model)
         # A head keeps the anchors of its last input, so threads share only the weights.
         self._models = Spares(lambda: deepcopy(model, {id(p): p for p in model.parameters()}))
 
