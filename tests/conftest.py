@@ -6,6 +6,8 @@ from pathlib import Path
 # get a cache of their own, as numba's cache does not tell them from unchecked ones.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = os.path.abspath(f"{__file__}/../../.pytest_cache/numba")  # noqa: PTH100
+# Idle threads of torch would otherwise spin, on the core of another test.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 import pytest
 from click.testing import CliRunner

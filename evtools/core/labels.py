@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from evtools.core.classes import class_key as class_key
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, reading
 from evtools.core.limits import Size

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 from evtools.core.bands import BandNames, name_bands
 from evtools.core.errors import SettingsError
+from evtools.core.numbering import ClassNumbers
 from evtools.core.progress import Progress, silent
 from evtools.core.recording import Recording
 from evtools.core.rig import Alignment, Rig
@@ -111,7 +112,7 @@ def _add_labels(edits: Edits, recordings: Sequence[Recording], files: Sequence[A
     from evtools.tasks.packing.labelling import labels_by_device, with_labels
 
     found = [labels_by_device(read_labels(file), recordings) for file in files]
-    add = partial(with_labels, replace_own=False, class_ids={})
+    add = partial(with_labels, replace_own=False, numbers=ClassNumbers())
     for number in {number for each in found for number in each}:
         added = [each[number] for each in found if number in each]
         edits[number].append(partial(add, labels=added))

@@ -10,10 +10,10 @@ from evtools.core.classes import ClassMap
 from evtools.core.columns import Array
 from evtools.core.errors import InputError
 from evtools.core.labels import DEFAULT_SCORE, Labels, class_names, column, join_boxes
+from evtools.core.numbering import ClassNumbers
 from evtools.core.samples import Boxes
 from evtools.ops.boxes.ensemble import frame_and_class
 from evtools.ops.boxes.overlap import leaders
-from evtools.tasks.labelling.numbering import ClassNumbers
 
 # One label that came by two ways, rounded in a text file.
 _SAME_IOU = 0.98

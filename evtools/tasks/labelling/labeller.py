@@ -13,6 +13,7 @@ from evtools.core.classes import ClassMap
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, note, reading
 from evtools.core.labels import Labels, class_names, join_boxes
+from evtools.core.numbering import ClassNumbers
 from evtools.core.progress import Progress
 from evtools.core.samples import Boxes
 from evtools.formats.labels.label_set import LabelSet
@@ -21,7 +22,6 @@ from evtools.ops.boxes.tracks import steadied
 from evtools.tasks.labelling.disputes import Disputes, misses_by_frame
 from evtools.tasks.labelling.existing import as_truth, existing_labels, with_classes
 from evtools.tasks.labelling.members import Member
-from evtools.tasks.labelling.numbering import ClassNumbers
 from evtools.tasks.labelling.panel import Panel, Seat
 from evtools.tasks.labelling.report import Pseudolabelled
 from evtools.tasks.labelling.saved import copy_saved, path_for, saved_output
@@ -66,9 +66,10 @@ class Labeller:
             self.report.n_inferred += panel.infer(subject.frames_between, progress)
             # A frame that cannot be decoded is not known to be empty.
             times = reduce(np.setdiff1d, [seat.missing(times) for seat in seats], times)
-            tables = self._named(existing.tables, panel, subject)
-            numbers = ClassNumbers(tables, panel.detected_classes())
-            boxes = self._merged(subject, panel, times, as_truth(tables, numbers), numbers)
+            numbers = ClassNumbers()
+            truth = as_truth(self._named(existing.tables, panel, subject), numbers)
+            numbers.add((name, place) for place, name in enumerate(panel.detected_classes()))
+            boxes = self._merged(subject, panel, times, truth, numbers)
         if over_time := self.ensemble.over_time:
             boxes = steadied(boxes, times, *over_time, self.ensemble.iou)
         if self.event_window_us:

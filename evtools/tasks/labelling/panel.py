@@ -13,10 +13,10 @@ from evtools.core.classes import ClassMap, class_key
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, SettingsError
 from evtools.core.labels import column
+from evtools.core.numbering import ClassNumbers
 from evtools.core.progress import Progress
 from evtools.core.samples import Boxes, Frame
 from evtools.tasks.labelling.members import Member
-from evtools.tasks.labelling.numbering import ClassNumbers
 from evtools.tasks.labelling.saved import SavedOutput
 
 _LISTED_CLASSES = 12

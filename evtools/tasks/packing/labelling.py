@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from evtools.core.classes import class_key
 from evtools.core.errors import InputError
-from evtools.core.labels import Labels, class_names, column, join_boxes
+from evtools.core.labels import Labels, join_boxes
+from evtools.core.numbering import ClassNumbers
 from evtools.core.reader import Band, Packet
 from evtools.core.recording import Recording
 from evtools.core.samples import Boxes, Labelled
@@ -74,11 +74,11 @@ def with_labels(
     labels: Sequence[Labels],
     *,
     replace_own: bool,
-    class_ids: dict[str, int] | None = None,
+    numbers: ClassNumbers | None = None,
 ) -> Track:
     """The track with one `Boxes` and one `Labelled`, which hold its own too unless replaced.
 
-    Tracks that share `class_ids`, which they fill, give a class one number.
+    Tracks that share `numbers` give a class one number.
     """
 
     def packets() -> Iterator[tuple[Band | None, Packet]]:
@@ -92,22 +92,9 @@ def with_labels(
         times = [np.empty(0, np.int64), *(each.t for each in own), *(each.times for each in labels)]
         joined = Labels.of("", None, join_boxes(tables), np.concatenate(times))
         if len(joined.boxes):
-            yield None, _numbered(joined.boxes, {} if class_ids is None else class_ids)
+            yield None, (numbers or ClassNumbers()).numbered(joined.boxes)
         if len(joined.times):
             yield None, Labelled(joined.times)
 
     kinds = tuple(dict.fromkeys([*track.kinds, Boxes, Labelled]))
     return replace(track, packets=packets, kinds=kinds)
-
-
-def _numbered(boxes: Boxes, ids: dict[str, int]) -> Boxes:
-    """A class keeps the first number that it comes with, unless another class has that."""
-    names, own = class_names(boxes), column(boxes, "class_id")
-    pairs = dict.fromkeys(zip(names.tolist(), own.tolist(), strict=True))
-    for name, number in pairs:
-        if class_key(name) not in ids:
-            spare = max([*ids.values(), own.max()]) + 1
-            ids[class_key(name)] = int(spare if number in ids.values() else number)
-    by_name = {name: ids[class_key(name)] for name, _ in pairs}
-    numbers = np.array([by_name[name] for name in names], np.int32)
-    return boxes if (numbers == own).all() else replace(boxes, class_id=numbers, class_name=names)
