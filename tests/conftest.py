@@ -3,11 +3,15 @@ import os
 from pathlib import Path
 
 # Before numba loads: a kernel that strays out of bounds then fails its test. Checked kernels
-# get a cache of their own, as numba's cache does not tell them from unchecked ones.
+# get a cache of their own, as numba's cache does not tell them from unchecked ones. So does each
+# worker, as two that compile one kernel at once can mix up its files.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
-os.environ["NUMBA_CACHE_DIR"] = os.path.abspath(f"{__file__}/../../.pytest_cache/numba")  # noqa: PTH100
-# Idle threads of torch would otherwise spin, on the core of another test.
+os.environ["NUMBA_CACHE_DIR"] = str(
+    Path(__file__).parents[1] / ".pytest_cache/numba" / os.environ.get("PYTEST_XDIST_WORKER", "gw0")
+)
+# Idle threads would otherwise spin, on the core of another test.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 from click.testing import CliRunner
