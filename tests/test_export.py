@@ -77,7 +77,8 @@ def test_pictures_and_rows(tmp_path, input):
         corners = np.hstack([rows[:, 1:3] + side * rows[:, 3:5] for side in (-0.5, 0.5)])
         assert np.allclose(corners * [64, 48, 64, 48], boxes.descriptor[:, :4], atol=1e-4)
     (back,) = evtools.load_labels(tmp_path / "out")
-    assert back.times.tolist() == labels.times.tolist() and back.boxes.is_pseudo.all()
+    assert back.times.tolist() == labels.times.tolist()
+    assert back.boxes.is_pseudo.tolist() == labels.boxes.is_pseudo.tolist()
 
 
 def test_coco_with_namesakes(tmp_path, run):

@@ -124,7 +124,7 @@ def test_existing_labels_are_never_suppressed_and_keep_their_own_times(clip):
     assert len(labelled(clip, heads(), labels=truth, classes="person").boxes) == 5
 
 
-@pytest.mark.filterwarnings("ignore:.*cannot carry")
+@pytest.mark.filterwarnings("ignore:.*cannot carry", "ignore:unnamed labels")
 @pytest.mark.parametrize("first", ["a/clip.h5", "a.json", "a.csv", "clip_bbox.npy"])
 def test_labelling_again_replaces_pseudo_labels(clip, first):
     truth = write_truth([(TIMES[1], 9, 6, 4, 4)])
@@ -244,7 +244,8 @@ def test_an_ms_evs_file_is_kept_whole_and_its_unnamed_labels_are_faces(run):
     with h5py.File("in.h5", "a") as file:
         file["device0/images/ts"][:] = [0.1000003, 0.2000004, 0.3]
         file["notes"] = "mine"
-    labels = labelled("in.h5", everywhere, output="out.h5")
+    with pytest.warns(Note, match="taken as face"):
+        labels = labelled("in.h5", everywhere, output="out.h5")
     assert list(map(len, boxes_by_frame("out.h5"))) == [2, 1, 3]
     assert set(labels.boxes.class_name) == {"face"}
     events = evtools.Events.concatenate(list(bands.values()))
@@ -373,3 +374,70 @@ def test_the_command_reports_and_filters_keep_the_labelled_times(run, clip, monk
     with evtools.open("cut.h5") as recording:
         assert recording.labelled_times().tolist() == TIMES[1:] and len(recording.boxes()) == 4
     run(*line.split(), "-f", "--min-votes", "3", status=2)
+
+
+def test_corrected_boxes_stay_though_they_keep_their_source_and_score(clip):
+    labelled(clip, faces(), output="a.json")
+    Path("a.json").write_text(Path("a.json").read_text().replace('"is_pseudo":1', '"is_pseudo":0'))
+    boxes = labelled(clip, faces(), labels="a.json").boxes
+    assert boxes.is_pseudo.tolist() == [0] * 5
+
+
+def test_empty_times_between_frames_outlast_labelling_again(clip):
+    labelled(clip, faces(), labels=write_truth([(0, 1, 1, 4, 4)], empty=[60_000]), output="a.h5")
+    assert labelled("a.h5", faces(), every=3).times.tolist() == [0, 60_000, TIMES[3]]
+
+
+def test_an_export_reads_back_with_its_true_and_pseudo_labels_apart(clip):
+    labelled(clip, faces(), labels=write_truth([(0, 9, 6, 4, 4)]), output="a/clip.h5")
+    evtools.export("a/clip.h5", "sets/faces", val=0)
+    report = evtools.pseudolabel(clip, None, heads(), labels="sets")
+    assert report.n_replaced == 5 and report.by_source == {"labels": 1, "heads": 2}
+    assert report.by_class["face"] == 1
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_labels_of_a_device_without_frames_are_existing_labels(run, is_linked):
+    write_ms_evs("in.h5", events := random_events(), group="device1/events")
+    with h5py.File("in.h5", "a") as file:
+        file["device0/images/frames"] = np.zeros((2, 48, 64, 1), np.uint8)
+        file["device0/images/ts"] = ts = events.t[[len(events) // 2, -1]] / 1e6
+        labels = file.create_group("device1/gt/bbox_landmarks")
+        labels.update(descriptor=[[9.0, 5, 40, 30], [np.nan] * 4], ts=ts)
+        if is_linked:
+            file["device0/gt"] = file["device1/gt"]
+    labelled("in.h5", everywhere, rename="0=face", output="in.h5", force=True)
+    assert boxes_by_frame("in.h5") == [[[9, 5, 40, 30]], [[8, 4, 40, 30]]]
+    with pytest.warns(Note, match="none was renamed"):
+        assert len(labelled("in.h5", everywhere, rename="0=face").boxes) == 2
+
+
+def test_labels_are_not_given_to_namesakes_nor_overwritten(run):
+    for folder in "in/day", "in/night", "truth":
+        Path(folder).mkdir(parents=True)
+    sources = [write_numbered_frames(f"in/{part}/clip.npy", 3) for part in ("day", "night")]
+    truth = write_truth([(0, 1, 1, 4, 4)], "truth/all.json")
+    with pytest.raises(InputError, match="several recordings of that name"):
+        evtools.pseudolabel("in", "out", faces(), labels=truth, fps=25)
+    with pytest.raises(OutputError, match="is also an input"):
+        labelled(sources[0], faces(), labels="truth", fps=25, output=truth, force=True)
+
+
+def test_saved_outputs_know_the_axes(run):
+    np.save("in.npy", np.zeros((3, 16, 16), np.uint8))
+    detector = faces()
+    for axes in "TYX", "TXY":
+        labelled("in.npy", detector, fps=25, axes=axes)
+    assert len(detector.seen) == 6
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot carry")
+def test_classes_have_one_number_in_all_the_files_of_a_job(run):
+    def script(number):
+        return [(1, 1, 5, 5, 0.9, "car")] * (number == 3) + [(8, 1, 9, 5, 0.9, "bus")]
+
+    sources = [write_numbered_frames(f"{n}.npy", n) for n in (3, 5)]
+    evtools.pseudolabel(
+        sources, "out", Scripted("a", script, ["car", "bus"]), fps=25, to="prophesee"
+    )
+    assert np.load("out/3_bbox.npy")["class_id"].tolist() == [1, 1, 1]

@@ -87,6 +87,11 @@ def tamed() -> Iterator[None]:
 
 def load_network(path: Path) -> Any:
     """A checkpoint's model, in float32 on the CPU, with its training settings as `args`."""
+    if not tasks._SafeLoad.SUPPORTED:
+        raise InputError(
+            f"{path}: torch {torch.__version__} would let a checkpoint run code. Run "
+            '`pip install ".[learn]"` in evtools\' folder, for a newer one'
+        )
     # Its search for a file drops apostrophes, and swaps yolov5s.pt for another model.
     with reading(path), tamed(), patch.object(downloads, "attempt_download_asset", str):
         try:

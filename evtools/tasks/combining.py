@@ -5,6 +5,7 @@ from dataclasses import replace
 from operator import itemgetter
 
 from evtools.core.errors import InputError, SettingsError, note
+from evtools.core.events import Events
 from evtools.core.picking import FileBand
 from evtools.core.recording import Recording
 from evtools.core.units import format_seconds
@@ -31,6 +32,10 @@ def with_bands(recording: Recording, picked: Sequence[FileBand]) -> Recording:
         for each, band in zip(picked, stored, strict=True)
     }
     return replace(first, bands=tuple(homes), homes=homes)
+
+
+def has_events(recording: Recording) -> bool:
+    return recording.reader.may_hold(Events) and recording.first_event_time() is not None
 
 
 def holder(recording: Recording, holds: Callable[[Recording], bool], *, pixels: bool) -> Recording:

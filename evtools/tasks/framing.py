@@ -37,16 +37,15 @@ def shown_channels(device: Device, n_channels: int, wanted: Wanted | None) -> li
     """The channels that are named, or else red, green and blue, or else all."""
     bands = frame_channels(device, n_channels)
     if wanted is None:
-        return _colour_channels(bands) or [band.channel for band in bands]
+        is_rgb = n_channels == 3 and not all(band.name for band in bands)
+        return _colour_channels(bands) or ([0, 1, 2] if is_rgb else _averaged(range(n_channels)))
     keys = band_keys(wanted)
     known = {band_key(band.name): band.channel for band in bands if band.name}
     known |= {str(band.channel): band.channel for band in bands}
     if keys == ["all"]:
         return list(range(n_channels))
     if keys == ["gray"] and "gray" not in known:
-        mixed = _colour_channels(bands) or list(range(n_channels))
-        # Three would be taken for colours.
-        return mixed * 2 if len(mixed) == 3 else mixed
+        return _averaged(_colour_channels(bands) or range(n_channels))
     if not keys or not known.keys() >= {*keys}:
         raise InputError(
             f"--bands {','.join(keys)} must be gray, or name channels of the frames from: "
@@ -73,6 +72,11 @@ def frame_channels(device: Device, n_channels: int, names: Sequence[BandName] = 
 
 def list_channels(bands: Sequence[Band]) -> str:
     return ", ".join(f"{b.channel} ({b.name})" if b.name else f"{b.channel}" for b in bands)
+
+
+def _averaged(channels: Sequence[int]) -> list[int]:
+    """Three would be taken for colours, so each of those is listed twice."""
+    return [*channels, *channels] if len(channels) == 3 else list(channels)
 
 
 def _colour_channels(bands: Sequence[Band]) -> list[int] | None:

@@ -23,7 +23,9 @@ from evtools.tasks.framing import has_frames
 def named_recordings(sources: Sequence[Path], output: Path | None) -> dict[str, Path]:
     """Each recording that these stand for, by its stem, or as `day/drive` among namesakes."""
     namesakes: dict[str, dict[Path, Path]] = defaultdict(dict)
-    for path in inputs_of(sources, recordings_in, output)[0]:
+    # A link to a recording is that recording, and must not land in a second split.
+    paths_by_file = {p.resolve(): p for p in inputs_of(sources, recordings_in, output)[0][::-1]}
+    for path in reversed(paths_by_file.values()):
         namesakes[stem_of(path)][Path(os.path.abspath(path))] = path  # noqa: PTH100
     named = {}
     for stem, paths in namesakes.items():

@@ -80,6 +80,12 @@ def _columns(path: Path) -> dict[str, Array]:
             "does not have the fields of Prophesee's boxes: t or ts, x, y, w and h. Name a "
             f"{SUFFIX} file"
         )
+    for name in columns.keys() & {"class_id", "class_confidence", *_EXTRAS}:
+        is_text = name in ("source", "class_name")
+        if columns[name].ndim != 1 or columns[name].dtype.kind not in ("SU" if is_text else "biuf"):
+            raise InputError(
+                f"its field {name} is not {'text' if is_text else 'a number'}. Correct it"
+            )
     return columns
 
 

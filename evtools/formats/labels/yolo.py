@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from evtools.core.errors import InputError, note, reading
@@ -19,7 +19,7 @@ from evtools.formats.labels.images import (
     text_of,
     whole_number,
 )
-from evtools.formats.labels.yolo_data import NAME_LISTS, DataSet, data_set_near, from_yaml
+from evtools.formats.labels.yolo_data import NAME_LISTS, DataSet, data_set_near, from_yaml, row_key
 from evtools.formats.labels.yolo_names import picture_of, recording_in_name, recordings_of
 from evtools.formats.listing import files_in
 
@@ -56,20 +56,29 @@ def read(path: Path) -> Found:
     return read_files(path.parent, [path])
 
 
-def read_files(folder: Path, files: Sequence[Path], data_set: DataSet | None = None) -> Found:
-    data_set = data_set or data_set_near(folder)
-    if data_set.keypoint_shape and data_set.keypoint_shape[0] != N_LANDMARKS:
-        note(f"{folder}: its keypoints are left out, as they are not {N_LANDMARKS} landmarks")
-    images = {
-        file: LabelledImage(
+def read_files(folder: Path, files: Sequence[Path], given: DataSet | None = None) -> Found:
+    @cache
+    def data_set_of(place: Path) -> DataSet:
+        """The outermost, as the folder may hold several data sets."""
+        if place == folder:
+            return given or data_set_near(folder)
+        return outer if (outer := data_set_of(place.parent)).file else data_set_near(place)
+
+    images, data_sets = {}, {}
+    for file in files:
+        data_set = data_set_of(file.parent)
+        data_sets[data_set.file] = data_set
+        images[file] = LabelledImage(
             partial(_boxes, file, data_set),
             str(file.relative_to(folder)),
             data_set.sizes.get(recording_in_name(file)),
             picture=partial(picture_of, file),
         )
-        for file in files
-    }
-    classes = [name for _, name in sorted((data_set.names or {}).items())]
+    if any(each.keypoint_shape[:1] not in ((), (N_LANDMARKS,)) for each in data_sets.values()):
+        note(f"{folder}: its keypoints are left out, as they are not {N_LANDMARKS} landmarks")
+    classes = [
+        name for each in data_sets.values() for _, name in sorted((each.names or {}).items())
+    ]
     return Found(list(images.values()), recordings_of(folder, images), classes)
 
 
@@ -83,8 +92,10 @@ def _boxes(file: Path, data_set: DataSet, size: Size | None) -> list[Box]:
             )
         for number, line in enumerate(text_of(file).splitlines(), 1):
             if cells := line.partition("#")[0].split():
+                is_true = row_key(file.stem, line) in data_set.true_rows
+                own = data_set._replace(is_pseudo=False) if is_true else data_set
                 try:
-                    boxes.append(_box(cells, data_set, size).checked())
+                    boxes.append(_box(cells, own, size).checked())
                 except ValueError as error:
                     raise InputError(
                         f"line {number} ({line[:80]!r}) is not a box: {error}. Write the class's "

@@ -16,6 +16,8 @@ YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "_darknet.labels")
 # In a data YAML, for what ultralytics has no key for.
 OWN_KEY = "evtools"
+# Beside the YAML of a data set that mixes true labels with a model's.
+TRUE_ROWS = "true_rows.list"
 _USUAL_YAMLS = ("data", "dataset")
 
 
@@ -28,6 +30,12 @@ class DataSet(NamedTuple):
     """By recording."""
     is_pseudo: bool = False
     """Whether rows with no score may be a model's too."""
+    true_rows: frozenset[str] = frozenset()
+    """Those that are not, as `row_key` spells them."""
+
+
+def row_key(stem: str, row: str) -> str:
+    return f"{stem}/{row}"
 
 
 def data_set_near(folder: Path) -> DataSet:
@@ -78,4 +86,7 @@ def from_yaml(file: Path) -> DataSet | None:
         except (YAMLError, RecursionError, ValueError, TypeError, AttributeError) as error:
             problem = " ".join(str(error).split())
             raise InputError(f"is not a sound data YAML ({problem}). Correct it") from error
-    return DataSet(file, names, shape, not shape, sizes, own.get("pseudo_labels") == "true")
+        listing = file.with_name(TRUE_ROWS)
+        true_rows = frozenset(text_of(listing).split("\n") if listing.is_file() else ())
+    is_pseudo = own.get("pseudo_labels") == "true"
+    return DataSet(file, names, shape, not shape, sizes, is_pseudo, true_rows)

@@ -38,20 +38,30 @@ def copy_with_labels(
     # HDF5 cannot open a file that has no name yet, and so gets it from Python.
     with shutil.copyfile(source, output).open("r+b") as copy, h5py.File(copy, "r+") as file:
         groups = [group for _, group in numbered(file, "device")]
+        # All go before any is written, as devices may share a group through a link.
+        remarks = {number: _remove_labels(groups[number]) for number in labels}
         for number, own in labels.items():
-            group = groups[number]
-            for kind in Boxes, Labelled:
-                if layout.TABLE_GROUPS[kind] in group:
-                    del group[layout.TABLE_GROUPS[kind]]
-            group.attrs.pop(layout.LABELLING, None)
-            if own is None:
-                continue
-            group.attrs[layout.LABELLING] = method
-            for table in own.boxes, Labelled(own.times):
-                name = layout.TABLE_GROUPS[type(table)]
-                leaves = leaves_of(name, table)
-                leaves[f"{name}/{layout.TIME}"] = _as_frames_have_them(table.t, group)
-                group.update(leaves)
+            if own is not None:
+                _write_labels(groups[number], own)
+                groups[number][_BOXES].attrs.update(remarks[number])
+                groups[number].attrs[layout.LABELLING] = method
+
+
+def _remove_labels(group: h5py.Group) -> dict[str, object]:
+    """Gives the attributes of the boxes' group."""
+    remarks = dict(group[_BOXES].attrs) if group.get(_BOXES) is not None else {}
+    for kind in Boxes, Labelled:
+        if layout.TABLE_GROUPS[kind] in group:
+            del group[layout.TABLE_GROUPS[kind]]
+    group.attrs.pop(layout.LABELLING, None)
+    return remarks
+
+
+def _write_labels(group: h5py.Group, labels: Labels) -> None:
+    for table in labels.boxes, Labelled(labels.times):
+        name = layout.TABLE_GROUPS[type(table)]
+        times = {f"{name}/{layout.TIME}": _as_frames_have_them(table.t, group)}
+        group.update(leaves_of(name, table) | times)
 
 
 def _as_frames_have_them(t: Array, group: h5py.Group) -> Array:

@@ -108,7 +108,11 @@ class PooledDetector(Detector):
 
     @cached_property
     def _network(self) -> Network:
-        return self._load()
+        network = self._load()
+        # Training rewrites best.pt, whose boxes would then be saved as the earlier model's.
+        if "key" in vars(self) and not self.key.startswith(f"{self._identify()}, "):
+            raise InputError(f"{self.name}: changed while it was in use. Label with a copy of it")
+        return network
 
     def classes(self) -> Sequence[str]:
         return list(dict.fromkeys(self._network.classes))

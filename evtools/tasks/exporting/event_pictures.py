@@ -1,6 +1,7 @@
 """An image of events for each labelled time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,7 +41,9 @@ class EventPictures(Pictures):
         return times[times <= whole.frame_times().max(initial=last_us) + margin_us]
 
     def at(self, times: Array) -> Iterator[Picture]:
-        view = self.recording.between(int(times[0]) - self._duration_us, int(times[-1]) + 1)
+        # A window reaches back past --start, or its boxes would lie on too few events.
+        start_us, end_us = int(times[0]) - self._duration_us, int(times[-1]) + 1
+        view = replace(self.recording, start_us=start_us, end_us=end_us)
         for window in cut(view.events(), Windows(self._duration_us, at=times), times):
             yield partial(self._draw, window)
 

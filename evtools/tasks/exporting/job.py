@@ -19,11 +19,12 @@ from evtools.formats.labels.tables import Batch, Frames
 from evtools.formats.labels.yolo_names import timed_name
 from evtools.ops.colour import check_levels
 from evtools.ops.windows import DEFAULT_DURATION_US
+from evtools.tasks.combining import has_events
 from evtools.tasks.exporting import encoding, layouts
 from evtools.tasks.exporting.choosing import Choice, file_stems
 from evtools.tasks.exporting.pictures import Picture
 from evtools.tasks.exporting.splits import IN_A_GAP, NAMES, Splits
-from evtools.tasks.exporting.survey import Source, View, has_events, survey
+from evtools.tasks.exporting.survey import Source, View, survey
 from evtools.tasks.label_lookup import named_recordings, with_classes
 from evtools.tasks.opening import AnyPath, Selection, open_recording
 

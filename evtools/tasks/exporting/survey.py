@@ -11,12 +11,11 @@ import numpy as np
 
 from evtools.core.choices import ExportInput, StyleName
 from evtools.core.errors import InputError, SettingsError, note
-from evtools.core.events import Events
 from evtools.core.labels import NOT_COUNTED, Labels, column
 from evtools.core.recording import Recording
 from evtools.formats.labels.label_set import LabelSet
 from evtools.ops.colour import Levels
-from evtools.tasks.combining import holder
+from evtools.tasks.combining import has_events, holder
 from evtools.tasks.exporting.frame_pictures import FramePictures
 from evtools.tasks.exporting.pictures import Pictures
 from evtools.tasks.label_lookup import check_told_apart, labels_in
@@ -58,10 +57,6 @@ class View:
         from evtools.tasks.exporting.event_pictures import EventPictures
 
         return EventPictures(recording, EventImage(cast(StyleName, self.input)), self.duration_us)
-
-
-def has_events(recording: Recording) -> bool:
-    return recording.reader.may_hold(Events) and recording.first_event_time() is not None
 
 
 def survey(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evtools.core.errors import InputError, SettingsError
+from evtools.core.labels import Labels
 from evtools.core.output import check_output
 from evtools.core.progress import Progress
 from evtools.core.stdout import is_stdout
@@ -16,6 +17,7 @@ from evtools.formats.sinks.registry import extension
 from evtools.ops.colour import Levels
 from evtools.tasks.batch import BatchError, Pair, inputs_of, pair_up, run_each, stem_of
 from evtools.tasks.folders import clips_in
+from evtools.tasks.label_lookup import check_told_apart, named_recordings
 from evtools.tasks.labelling.labeller import Labeller
 from evtools.tasks.labelling.packing import PackedOutput
 from evtools.tasks.labelling.subject import Subject
@@ -55,7 +57,8 @@ class LabellingJob:
             pairs = pair_up(sources, Path(output), suffix, clips_in)
             failure = self._each_apart(pairs, resume, progress)
         else:
-            failure = self._together(inputs_of(sources, clips_in)[0], output, progress)
+            found = inputs_of(sources, clips_in)[0]
+            self.labeller.report.labels, failure = self._together(found, output, progress)
         if sheet is not None and (disputes := self.labeller.disputes) and disputes.tiles:
             draw_sheet(disputes.tiles, sheet, force=self.force or resume)
         if failure:
@@ -67,8 +70,9 @@ class LabellingJob:
     ) -> BatchError | None:
         def work(pair: Pair, threads: int, advance: Progress) -> None:
             self._together([pair.source], pair.output, advance, is_only=len(pairs) == 1)
-            self.labeller.report.labels.clear()
 
+        for each in self.labeller.label_sets:
+            check_told_apart(named_recordings([pair.source for pair in pairs], None), each)
         due = [pair for pair in pairs if not (resume and pair.output.exists())]
         self.labeller.report.n_skipped = len(pairs) - len(due)
         # One at a time, as a detector takes every core.
@@ -80,7 +84,7 @@ class LabellingJob:
         output: AnyPath | None,
         progress: Progress,
         is_only: bool = True,
-    ) -> BatchError | None:
+    ) -> tuple[list[Labels], BatchError | None]:
         """Into one output."""
         is_only &= len(sources) == 1
         if output is not None:
@@ -88,14 +92,13 @@ class LabellingJob:
             if len(sources) > 1 and not target.holds_many:
                 raise SettingsError(f"{output}: holds one recording. Give a .json file, or -o out/")
             if target.name == "packed":
-                self._pack(sources[0], Path(output), is_only, progress)
-                return None
+                return [self._pack(sources[0], Path(output), is_only, progress)], None
             if not is_stdout(output):
                 owns = None if target.suffix else lambda name: True
                 inputs = self._inputs(sources)
                 check_output(Path(output), force=self.force, inputs=inputs, owns=owns)
         _check_names(sources)
-        found, frames, failure = self.labeller.report.labels, {}, None
+        found, frames, failure = list[Labels](), {}, None
 
         def work(pair: Pair, threads: int, advance: Progress) -> None:
             with self._opened(pair.source, self.selection) as subject:
@@ -108,41 +111,44 @@ class LabellingJob:
         else:
             failure = run_each(work, [Pair(source, Path()) for source in sources], 1, progress)[1]
         if output is not None and found:
+            # Formats that go by numbers must have the same ones in every file.
+            detected = () if target.name == "coco" else self.labeller.detected_classes
             write_labels(
                 found,
                 output,
                 to=self.to,
-                classes=self.labeller.classes.kept or (),
+                classes=self.labeller.classes.kept or detected,
                 force=self.force,
                 inputs=self._inputs(sources),
                 frames=frames,
             )
-        return failure
+        return found, failure
 
-    def _pack(self, source: Path, output: Path, is_only: bool, progress: Progress) -> None:
+    def _pack(self, source: Path, output: Path, is_only: bool, progress: Progress) -> Labels:
         labeller = self.labeller
         if not labeller.keeps_own:
             raise SettingsError("--ignore-own-labels would lose them in a packed file. Write .json")
         with self._opened(source, self.selection) as subject:
             packed = PackedOutput(subject, output, self.force, self._inputs([]))
             is_in_place = output.exists() and any(map(output.samefile, subject.recording.inputs))
-            labeller.report.labels.append(labeller.label(subject, is_only, progress))
-            packed.write(labeller.report.labels[-1], labeller.method(subject))
+            labels = labeller.label(subject, is_only, progress)
+            packed.write(labels, labeller.method(subject))
         if labeller.saves(subject):
             same: Selection = {"device": subject.framed.device, "bands": subject.bands}
             with self._opened(output, same) as copy:
                 labeller.share_saved(subject, copy, keep_old=not is_in_place)
+        return labels
 
     @contextmanager
     def _opened(self, source: Path, selection: Selection) -> Iterator[Subject]:
         # Here --bands picks channels of the frames, and not events.
         of_events: Selection = {**selection, "bands": None}
         with open_recording("-" if str(source) == "-" else source, **of_events) as recording:
-            yield Subject(recording, selection.get("bands"), self.levels)
+            yield Subject(recording, selection, self.levels)
 
     def _inputs(self, sources: Sequence[Path]) -> list[Path]:
         """What no output may replace."""
-        labels = [each.path for each in self.labeller.label_sets]
+        labels = [file for each in self.labeller.label_sets for file in each.files]
         named = filter(None, [*sources, *labels, self.selection.get("timestamps")])
         return list(filter(Path.exists, map(Path, named)))
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evtools.core.classes import ClassMap
+from evtools.core.classes import ClassMap, class_key
 from evtools.core.columns import Array
-from evtools.core.errors import InputError, note, reading
+from evtools.core.errors import InputError, note
 from evtools.core.labels import Labels, class_names, join_boxes
 from evtools.core.numbering import ClassNumbers
 from evtools.core.progress import Progress
@@ -45,13 +45,16 @@ class Labeller:
     cache: Path | None
     disputes: Disputes | None
     report: Pseudolabelled = field(default_factory=Pseudolabelled)
+    detected_classes: dict[str, None] = field(default_factory=dict)
+    """In order, over all the recordings so far."""
+    _seen_classes: set[str] = field(default_factory=set)
     _used_sets: set[Path] = field(default_factory=set)
 
     def label(self, subject: Subject, is_only: bool, progress: Progress) -> Labels:
         """`is_only` says that the job has no other recording."""
         stored = subject.stored_labels() if self.keeps_own else []
         given = [*stored, *self._from_files(subject, is_only)]
-        existing = existing_labels(given, [member.name for member in self.members])
+        existing = existing_labels(given, subject.times)
         times = subject.times[:: self.every]
         with ExitStack() as resources:
             seats = [
@@ -59,13 +62,18 @@ class Labeller:
                 for member in self.members
             ]
             panel = Panel(seats, times, self.classes)
-            panel.check_classes([name for t in existing.tables for name in set(class_names(t))])
+            labelled = [name for table in existing.tables for name in set(class_names(table))]
+            # Other labels, or these before an earlier run, may have the class to rename.
+            renamed = self.classes.renames if is_only and not given else ()
+            panel.check_classes([*(self.classes.kept or ()), *renamed], labelled)
             if panel.knows_all_classes:
                 # Before the inference, as it may refuse.
                 self._named(existing.tables, panel, subject)
             self.report.n_inferred += panel.infer(subject.frames_between, progress)
             # A frame that cannot be decoded is not known to be empty.
             times = reduce(np.setdiff1d, [seat.missing(times) for seat in seats], times)
+            self._seen_classes.update(map(class_key, [*labelled, *panel.own_classes()]))
+            self.detected_classes |= dict.fromkeys(panel.detected_classes())
             numbers = ClassNumbers()
             truth = as_truth(self._named(existing.tables, panel, subject), numbers)
             numbers.add((name, place) for place, name in enumerate(panel.detected_classes()))
@@ -92,12 +100,16 @@ class Labeller:
 
     def remark(self) -> None:
         """Once every recording is done."""
+        if not self.report.n_frames:
+            return
         for member in self.members:
             best = self.report.best_scores.get(member.name)
             if best is not None and best < np.float32(member.confidence):
                 hint = f"; its best score was {best:.3f}" * (best > 0)
                 note(f"{member.name} found nothing at --conf {member.confidence:g}{hint}")
-        for each in self.label_sets if self.report.n_frames else ():
+        for name in sorted(self.classes.renames.keys() - self._seen_classes):
+            note(f"no detector and no label has the class {name}, so none was renamed")
+        for each in self.label_sets:
             if each.path not in self._used_sets:
                 note(f"{each.path}: mentions none of the recordings that were labelled")
 
@@ -127,8 +139,8 @@ class Labeller:
                 )
 
     def _named(self, tables: Sequence[Boxes], panel: Panel, subject: Subject) -> list[Boxes]:
-        with reading(subject.recording.path):
-            return [with_classes(table, self.classes, panel.detected_classes()) for table in tables]
+        detected, path = panel.detected_classes(), subject.recording.path
+        return [with_classes(table, self.classes, detected, path) for table in tables]
 
     def _merged(
         self, subject: Subject, panel: Panel, times: Array, truth: Boxes, numbers: ClassNumbers

@@ -1,7 +1,7 @@
 """The detectors at work on one recording."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from difflib import get_close_matches
@@ -52,13 +52,16 @@ class Panel:
         given = [name for seat in self.seats for name in self.classes_of(seat) if name]
         return [name for name in self._classes.kept or dict.fromkeys(given) if name in given]
 
-    def check_classes(self, labelled: Sequence[str]) -> None:
+    def own_classes(self) -> list[str]:
+        return list(dict.fromkeys(name for s in self.seats for name in s.saved.class_names()))
+
+    def check_classes(self, asked: Iterable[str], labelled: Sequence[str]) -> None:
         """Refuse a class that was asked for and that nothing has, as after a slip in typing."""
-        own = list(dict.fromkeys(name for s in self.seats for name in s.saved.class_names()))
+        own = self.own_classes()
         new = map(self._classes.renamed, [*own, *labelled])
         known = set(map(class_key, [*own, *labelled, *new]))
-        for name in [*(self._classes.kept or ()), *self._classes.renames]:
-            if self.knows_all_classes and class_key(name) not in known:
+        for name in asked if self.knows_all_classes else ():
+            if class_key(name) not in known:
                 listed = get_close_matches(name, own) or own[:_LISTED_CLASSES]
                 more = f" and {len(own) - len(listed):,} more" * (len(own) > len(listed))
                 raise SettingsError(

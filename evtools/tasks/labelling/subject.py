@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,35 +10,33 @@ import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, reading
-from evtools.core.events import Events
 from evtools.core.labels import Labels
-from evtools.core.picking import Wanted
 from evtools.core.recording import Recording
 from evtools.core.samples import Boxes, Frame
 from evtools.ops.boxes.counting import events_in_boxes
 from evtools.ops.colour import Levels
-from evtools.tasks.combining import holder
+from evtools.tasks.combining import check_together, has_events, holder
 from evtools.tasks.framing import has_frames, rgb_frames, shown_channels
-from evtools.tasks.opening import holds_nothing
+from evtools.tasks.opening import Selection, holds_nothing
 
 
 class Subject:
     """`recording` is the device that was asked for, and `framed` the one with its frames."""
 
-    def __init__(self, recording: Recording, bands: Wanted | None, levels: Levels | None) -> None:
+    def __init__(self, recording: Recording, selection: Selection, levels: Levels | None) -> None:
         self.recording = recording.rereadable()
         self.framed = holder(self.recording, has_frames, pixels=True)
-        self.bands, self.levels = bands, levels
+        self.bands, self.levels = selection.get("bands"), levels
+        self._reading = selection.get("axes"), selection.get("segment")
         self.all_times = self._frame_times()
         self.times = np.unique(self.all_times[self.framed.covers(self.all_times)])
         first = next(self.framed.whole().frames(), None)
         if first is None or not len(self.times):
             raise holds_nothing(self.framed, "frames for the detectors to look at")
-        self._first = first.pixels
         height, width, n_channels = first.pixels.shape
         self.size = width, height
         with reading(recording.path):
-            self.channels = shown_channels(self.framed.camera, n_channels, bands)
+            self.channels = shown_channels(self.framed.camera, n_channels, self.bands)
             if (sensor := self.framed.stated_size) not in (None, self.size):
                 raise InputError(
                     f"its frames are {width}x{height} and its sensor is {sensor[0]}x{sensor[1]}, "
@@ -64,16 +63,24 @@ class Subject:
         # No program can set a file's ctime back.
         stats = ((str(file), file.stat()) for file in files)
         stamps = sorted((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats)
-        # These tell how the files are read, as with --fps and --axes.
-        digest = hashlib.sha256(self.all_times.tobytes() + self._first.tobytes()).hexdigest()
-        return [stamps, framed.device, digest, self._first.shape, self.channels, self.levels]
+        # The times depend on --fps and --timestamps.
+        times = hashlib.sha256(self.all_times.tobytes()).hexdigest()
+        return [stamps, framed.device, times, self._reading, self.channels, self.levels]
 
     def frames_between(self, start_us: int, end_us: int) -> Iterator[Frame]:
         return rgb_frames(self.framed.between(start_us, end_us), self.bands, self.levels)
 
-    @property
+    @cached_property
     def devices(self) -> list[Recording]:
-        return [self.framed, self.recording][: 1 + (self.framed.device != self.recording.device)]
+        """Whose labels are these frames': their own device's, and its frameless partners'."""
+        framed, found = self.framed, [self.framed]
+        for other in map(framed.whole, range(framed.n_devices)):
+            if other.reader.may_hold(Boxes) and len(other.labelled_times()):
+                with suppress(InputError):
+                    if not has_frames(other):
+                        check_together(framed.whole(), other, pixels=True)
+                        found.append(other.between(framed.start_us, framed.end_us))
+        return found
 
     def stored_labels(self) -> list[Labels]:
         return list(filter(None, map(Labels.stored_in, self.devices)))
@@ -81,7 +88,7 @@ class Subject:
     def count_events(self, boxes: Boxes, duration_us: int) -> Array | None:
         """In all bands of the device, or else of one aligned with it. None if none has any."""
         views = map(self.recording.whole, [self.recording.device, *range(self.recording.n_devices)])
-        view = next((v for v in views if v.grid == self.recording.grid and _has_events(v)), None)
+        view = next((v for v in views if v.grid == self.recording.grid and has_events(v)), None)
         if view is None:
             return None
         counts = np.zeros(len(boxes), np.int64)
@@ -90,7 +97,3 @@ class Subject:
             for each in [replace(view, bands=(band,)) for band in view.bands] or [view]:
                 counts += events_in_boxes(each.events(), boxes, duration_us)
         return counts
-
-
-def _has_events(recording: Recording) -> bool:
-    return recording.reader.may_hold(Events) and recording.first_event_time() is not None
