@@ -194,7 +194,7 @@ def test_unnamed_classes():
     assert evaluate(two, unnamed, rename="0=face")["ap50"] == 1
     numbered = labels((0, B, 1, None), (0, A, 1, None), class_id=[0, 1])
     assert evaluate(unnamed, numbered, classes="1")["ap50"] == 0
-    with pytest.raises(InputError, match="--rename '0=car'"):
+    with pytest.raises(InputError, match="--rename 'NUMBER=NAME'"):
         evaluate(two, unnamed)
     with pytest.raises(InputError, match="none of them"):
         evaluate(labels((0, A, 1, "3")), labels((0, A, 1, "7")))

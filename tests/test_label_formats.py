@@ -171,7 +171,7 @@ def test_a_mot_sequence(tmp_path):
         ("gt.txt", "2,5,11.5,21,5,6,1,-4.2,7.5,0", 1, 0),
         ("a.csv", "\ufeffMy boxes\r\n\r\n2;5;11,5;21;5;6;0,5;;\r\n;;;\r\n", 0.5, 1),
         ("a.csv", ',Frame,"x",y,w,h,label\n0,2,11.5,21,5,6,"a, b"', 1, 0),
-        ("a.tsv", "conf\tframe\tx1\ty1\tx2\ty2\n.5\t2\t11.5\t21\t16.5\t27", 0.5, 1),
+        ("a.tsv", "conf\tframe\tx1\ty1\tx2\ty2\n.5\t2\t10.5\t20\t15.5\t26", 0.5, 1),
     ],
 )
 def test_mot_rows(tmp_path, name, text, score, is_pseudo):

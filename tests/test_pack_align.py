@@ -268,7 +268,8 @@ def test_which_device_labels_describe(run, events):
         return [len(evtools.open("a.h5", device=n).boxes()) for n in range(len(sources))]
 
     assert pack("take.raw", "take", labels="timed.json") == [0, 1]
-    assert pack("small", "take", labels=["named.json", "timed.json"]) == [0, 2]
+    # Both files have the same box, which is kept once.
+    assert pack("small", "take", labels=["named.json", "timed.json"]) == [0, 1]
     for sources, labels, message in [
         (["take", "twin"], "named.json", "fits both take and twin"),
         (["small"], "named.json", "labelled at 64x48"),

@@ -319,8 +319,8 @@ def test_many_inputs_go_to_one_file_or_to_a_file_each(run):
     report = evtools.pseudolabel("in", "out", faces(), fps=25, resume=True)
     assert (report.n_frames, report.n_skipped, report.n_inferred) == (3, 1, 0)
     write_numbered_frames("in/day/a.npy", 3)
-    with pytest.raises(InputError, match="several inputs are named a"):
-        evtools.pseudolabel("in", "new.json", faces(), fps=25)
+    evtools.pseudolabel("in", "new.json", faces(), fps=25)
+    assert [each.recording for each in evtools.load_labels("new.json")] == ["a", "day/a", "b"]
 
 
 def test_a_miss_counts_only_against_detectors_that_know_the_class(clip):
@@ -408,6 +408,8 @@ def test_labels_of_a_device_without_frames_are_existing_labels(run, is_linked):
             file["device0/gt"] = file["device1/gt"]
     labelled("in.h5", everywhere, rename="0=face", output="in.h5", force=True)
     assert boxes_by_frame("in.h5") == [[[9, 5, 40, 30]], [[8, 4, 40, 30]]]
+    with evtools.open("in.h5") as recording:
+        assert recording.whole(1).boxes() == recording.boxes()
     with pytest.warns(Note, match="none was renamed"):
         assert len(labelled("in.h5", everywhere, rename="0=face").boxes) == 2
 

@@ -1,5 +1,6 @@
 """Matching, renaming and choosing classes. `--help` loads this, so it does without NumPy."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from evtools.core.errors import SettingsError
@@ -10,8 +11,9 @@ ClassList = str | Sequence[str] | Mapping[str, str]
 
 def class_key(name: object) -> str:
     """The form in which classes are compared: `Traffic_Light` is `traffic light`."""
-    text = str(name).casefold()
-    return "".join(letter for letter in text if letter not in "_-" and not letter.isspace()) or text
+    text = str(name).strip().casefold()
+    # A number keeps its sign.
+    return re.sub(r"[\s_,=]|(?<!^)-", "", text) or text
 
 
 class ClassMap:

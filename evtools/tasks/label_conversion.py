@@ -77,7 +77,12 @@ def _beside(found: LabelSet, place: Path, selection: Selection) -> Iterator[tupl
     for name, path in named.items():
         with open_recording(path, **selection) as recording:
             view = recording.rereadable()
-            if labels := labels_in(view, found, alone=len(named) == 1):
+            labels = labels_in(view, found, alone=len(named) == 1)
+            if labels is None and len(named) == 1:
+                # The user has said whose they are.
+                found.forget_name()
+                labels = labels_in(view, found, alone=True)
+            if labels:
                 is_mentioned = True
                 yield (
                     replace(labels, recording=name if len(named) > 1 else view.stem),

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from evtools.core.errors import InputError, note, reading
 from evtools.core.labels import DEFAULT_SCORE, DEFAULT_SOURCE, N_LANDMARKS, NOT_COUNTED
 from evtools.core.limits import MAX_TIME_US, Size
@@ -19,6 +21,7 @@ from evtools.formats.labels.images import (
     LabelledImage,
     LabelledRecording,
     as_name,
+    check_pixels,
     labels_of,
     text_of,
     whole_number,
@@ -63,6 +66,7 @@ def read(path: Path, images_from: Path | None = None) -> Found:
     _each(data, "categories", add_category)
     _each(data, "images", add_image)
     _each(data, "annotations", add_annotation)
+    check_pixels(np.array([box.corners for each in boxes.values() for box in each], np.float32))
     lengths = {len(entry.get("keypoints") or ()) for entry in data.get("annotations") or ()}
     if lengths - {0, *_KEYPOINT_LENGTHS}:
         note(f"{path}: its keypoints are left out, as they are not {N_LANDMARKS} landmarks")

@@ -146,6 +146,15 @@ def table_of(times: Sequence[int], boxes: Sequence[Box]) -> Boxes:
     )
 
 
+def check_pixels(corners: Array) -> None:
+    """Refuse a file whose boxes are all fractions of the picture."""
+    if (corners % 1 != 0).any() and (abs(corners) < 2).all():
+        raise InputError(
+            "has no box beyond the first two pixels, so its numbers must be fractions of the "
+            "picture. Give them in pixels, or as YOLO text"
+        )
+
+
 def check_rows(corners: Array, scores: Array, where: Callable[[int], str]) -> None:
     """`Box.checked`, for a whole table."""
     is_sound = (abs(corners[:, :4]) < _MAX_NUMBER).all(axis=1) & (abs(scores) < _MAX_NUMBER)

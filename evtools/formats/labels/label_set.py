@@ -17,9 +17,14 @@ from evtools.core.recording import Recording
 from evtools.formats.labels import clock
 from evtools.formats.labels.images import Found, LabelledRecording, labels_of
 from evtools.formats.labels.names import NameIndex, without_suffix
+from evtools.formats.labels.tables import file_stem
 
 # A folder of frames with such a name goes by that of the folder above.
 _FRAME_FOLDERS = "img1", "img", "images", "frames"
+_RENAMING = (
+    ". If it is the same recording, give the labels its name with `evtools labels IN --recording "
+    "REC -o OUT`"
+)
 
 
 class LabelSet:
@@ -84,7 +89,12 @@ class LabelSet:
         return (
             f"It has labels for {names[0]}{more}, and names a recording by its stem or a "
             "folder's pictures by file name"
-        )
+        ) + _RENAMING * (len(self.recordings) == 1)
+
+    def forget_name(self) -> None:
+        """Let the labels of one recording fit any that they are given with alone."""
+        for name, parts in self.recordings.items() if len(self.recordings) == 1 else ():
+            self.recordings[name] = [part._replace(is_named=False) for part in parts]
 
     @cached_property
     def counts_frames(self) -> bool:
@@ -190,7 +200,9 @@ def _names_of(recording: Recording) -> Iterator[str]:
     yield from ("/".join([*folders[n:], path.name]) for n in range(len(folders) + 1))
     # Prophesee's `x_td.dat` is the recording `x`.
     for stem in dict.fromkeys([recording.stem, recording.stem.removesuffix("_td")]):
-        yield from ("/".join([*folders[n:], stem]) for n in range(len(folders) + 1))
+        paths = ["/".join([*folders[n:], stem]) for n in range(len(folders) + 1)]
+        # In a file's name, `day/drive` is `day-drive`.
+        yield from (spelling for each in paths for spelling in (each, file_stem(each)))
     yield from (path.stem, path.resolve().name)
     if recording.stem in _FRAME_FOLDERS:
         yield path.parent.name

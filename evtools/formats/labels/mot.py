@@ -19,6 +19,7 @@ from evtools.formats.labels.images import (
     LabelledRecording,
     Numbering,
     as_name,
+    check_pixels,
     check_rows,
     text_of,
     whole_number,
@@ -106,12 +107,15 @@ def _boxes(rows: Rows, classes: list[str], is_truth: bool) -> Boxes:
             f"line {rows.lines[row]:,} opens with {frames[row]:.15g}, which is not a frame's "
             "number. Times in place of frames need COCO JSON with t_us"
         )
-    if "width" in rows.cells and "height" in rows.cells:
+    if has_sizes := "width" in rows.cells and "height" in rows.cells:
         right, bottom = left + rows.numbers("width"), top + rows.numbers("height")
     else:
         right, bottom = rows.numbers("right"), rows.numbers("bottom")
     descriptor = np.full((len(frames), DESCRIPTOR_WIDTH), np.nan, np.float32)
-    descriptor[:, :4] = np.column_stack([left, top, right, bottom]) - 1
+    descriptor[:, :4] = np.column_stack([left, top, right, bottom])
+    check_pixels(descriptor[:, :4])
+    # A table of corners is not MOT's own, and counts from 0 as detectors do.
+    descriptor -= has_sizes
     score = rows.numbers("score", DEFAULT_SCORE)
     check_rows(descriptor, score, lambda row: f"line {rows.lines[row]:,}")
 
@@ -137,9 +141,11 @@ def _boxes(rows: Rows, classes: list[str], is_truth: bool) -> Boxes:
 
 def _classes(rows: Rows, classes: list[str]) -> tuple[Array, Array | None]:
     cells = rows.cells.get("class", ())
-    if cells and all(re.search(r"[^\W\deE]", cell) for cell in set(cells)):
-        names = np.array(list(map(as_name, cells)), object)
-        return np.unique(names, return_inverse=True)[1].astype(np.int32) + 1, names
+    # Beside a class's number, `name` is its name. Alone, it may be a file's.
+    for texts in (cells, rows.cells.get("name", ())) if cells else ():
+        if texts and all(re.search(r"[^\W\deE]", cell) for cell in set(texts)):
+            names = np.array(list(map(as_name, texts)), object)
+            return np.unique(names, return_inverse=True)[1].astype(np.int32) + 1, names
     numbers = rows.numbers("class", 1)
     for row in np.flatnonzero((numbers % 1 != 0) | ~(abs(numbers) < 2**31))[:1]:
         raise InputError(f"line {rows.lines[row]:,} has {cells[row]!r} for its class. Correct it")

@@ -23,7 +23,9 @@ _HEADINGS = {
     "right": "right xmax x2",
     "bottom": "bottom ymax y2",
     "score": "conf confidence score notignored consider flag active",
-    "class": "class classid cls category categoryid classname label",
+    "class": "classname categoryname label class category cls classid categoryid",
+    "name": "name",
+    "recording": "recording video videoname videoid sequence seq clip",
     "visibility": "visibility vis",
 }
 _LEAST_COLUMNS = 6
@@ -100,6 +102,11 @@ def read_rows(path: Path) -> Rows:
                 f"{needed} are needed. Write {_LAYOUT} and the rest in every row"
             )
     cells = {name: [row[place].strip() for row in rows] for name, place in places.items()}
+    if len(recordings := set(cells.get("recording", ()))) > 1:
+        raise InputError(
+            f"has rows for {len(recordings):,} recordings, such as {min(recordings)}. Save a table "
+            "for each, under its name"
+        )
     return Rows(cells, [number + 1 for number in filled], has_visibility)
 
 

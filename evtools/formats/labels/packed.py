@@ -1,10 +1,11 @@
 """The labels in a packed file, and a packed file that holds labels alone."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from evtools.core.errors import InputError, note, reading
+from evtools.core.errors import EvtoolsError, InputError, note, reading
 from evtools.core.labels import Labels
 from evtools.core.reader import Hints, Packet
 from evtools.core.recording import Recording
@@ -45,6 +46,12 @@ def read(path: Path, device: int | None = None) -> Found:
     return Found(
         recordings=[LabelledRecording(path, (labels.recording,), lambda _: labels, is_named=False)]
     )
+
+
+def holds_a_recording(path: Path) -> bool:
+    with suppress(EvtoolsError), Recording(open_reader(path, Hints())) as file:
+        return any(file.whole(number).reaches() for number in range(file.n_devices))
+    return False
 
 
 def write(file: BinaryIO, batch: Batch) -> Counter[str]:

@@ -14,6 +14,7 @@ from evtools.core.labels import Labels
 from evtools.core.output import check_output, publishing_file
 from evtools.core.stdout import is_stdout
 from evtools.formats.labels.folders import publishing_folder
+from evtools.formats.labels.packed import holds_a_recording
 from evtools.formats.labels.tables import Batch, Frames, class_list, drawable, file_stem
 from evtools.formats.sinks.registry import extension
 
@@ -99,6 +100,11 @@ def write_labels(
     else:
         files = _a_file_each(path, batch, target) if is_folder else {path: batch}
         for file in files:
+            if target.name == "packed" and file.is_file() and holds_a_recording(file):
+                raise OutputError(
+                    f"{file}: holds a recording, which labels alone would replace. Add them to a "
+                    "copy with `evtools pack REC --labels FILE`, or name another output"
+                )
             check_output(file, force=force, inputs=inputs)
         for file, part in files.items():
             with publishing_file(file, force=force, inputs=inputs) as opened:

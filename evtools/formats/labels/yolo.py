@@ -87,8 +87,8 @@ def _boxes(file: Path, data_set: DataSet, size: Size | None) -> list[Box]:
     with reading(file):
         if size is None:
             raise InputError(
-                "has fractions of a picture whose size is not known. Give --size WxH, or convert "
-                "the labels with `evtools labels --recording REC`"
+                "has fractions of a picture whose size is not known. Convert the labels with "
+                "`evtools labels`, and give it --recording REC or --size WxH"
             )
         for number, line in enumerate(text_of(file).splitlines(), 1):
             if cells := line.partition("#")[0].split():

@@ -1,7 +1,7 @@
 """Copying a packed file byte for byte, but for the labels of some devices."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
@@ -19,7 +19,7 @@ _BOXES = layout.TABLE_GROUPS[Boxes]
 _OUR_LEAVES = {layout.TIME, *Boxes.__dataclass_fields__}
 
 
-def check_relabellable(source: Path, devices: set[int]) -> None:
+def check_relabellable(source: Path, devices: Sequence[int]) -> None:
     """Refuse columns that only their own program could fill for new boxes."""
     with h5py.File(source, "r") as file:
         groups = [group for _, group in numbered(file, "device")]
@@ -32,19 +32,23 @@ def check_relabellable(source: Path, devices: set[int]) -> None:
 
 
 def copy_with_labels(
-    source: Path, output: Path, labels: Mapping[int, Labels | None], method: str
+    source: Path, output: Path, labels: Labels, devices: Sequence[int], method: str
 ) -> None:
-    """`labels` is by device, and None takes a device's labels away."""
+    """Each of the devices gets the labels. The first has their frames."""
     # HDF5 cannot open a file that has no name yet, and so gets it from Python.
     with shutil.copyfile(source, output).open("r+b") as copy, h5py.File(copy, "r+") as file:
-        groups = [group for _, group in numbered(file, "device")]
-        # All go before any is written, as devices may share a group through a link.
-        remarks = {number: _remove_labels(groups[number]) for number in labels}
-        for number, own in labels.items():
-            if own is not None:
-                _write_labels(groups[number], own)
-                groups[number][_BOXES].attrs.update(remarks[number])
-                groups[number].attrs[layout.LABELLING] = method
+        every = numbered(file, "device")
+        groups = [every[number][1] for number in devices]
+        # Devices may share a group through a link.
+        remarks = list(map(_remove_labels, groups))
+        for table in labels.boxes, Labelled(labels.times):
+            name = layout.TABLE_GROUPS[type(table)]
+            times = {f"{name}/{layout.TIME}": _as_frames_have_them(table.t, groups[0])}
+            for group in (group for group in groups if name not in group):
+                group.update(leaves_of(name, table) | times)
+        for group, attributes in zip(groups, remarks, strict=True):
+            group[_BOXES].attrs.update(attributes)
+            group.attrs[layout.LABELLING] = method
 
 
 def _remove_labels(group: h5py.Group) -> dict[str, object]:
@@ -53,15 +57,7 @@ def _remove_labels(group: h5py.Group) -> dict[str, object]:
     for kind in Boxes, Labelled:
         if layout.TABLE_GROUPS[kind] in group:
             del group[layout.TABLE_GROUPS[kind]]
-    group.attrs.pop(layout.LABELLING, None)
     return remarks
-
-
-def _write_labels(group: h5py.Group, labels: Labels) -> None:
-    for table in labels.boxes, Labelled(labels.times):
-        name = layout.TABLE_GROUPS[type(table)]
-        times = {f"{name}/{layout.TIME}": _as_frames_have_them(table.t, group)}
-        group.update(leaves_of(name, table) | times)
 
 
 def _as_frames_have_them(t: Array, group: h5py.Group) -> Array:

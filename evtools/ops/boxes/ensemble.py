@@ -15,6 +15,8 @@ from evtools.ops.boxes.overlap import fusion_weights, leaders
 
 MAX_GAP = 100
 _USUAL_GAP, _USUAL_LENGTH = 3, 2
+# One label that came by two ways, rounded in a text file.
+_SAME_IOU = 0.98
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,18 @@ class Clusters:
             descriptor=descriptor.astype(boxes.descriptor.dtype),
             score=np.where(self._is_truth, scores, score).astype(np.float32),
         )
+
+
+def joined_once(tables: Sequence[Boxes]) -> Boxes:
+    """One table, without the boxes that an earlier table has too."""
+    kept = join_boxes(tables[:1])
+    for table in tables[1:]:
+        joined = join_boxes([kept, table])
+        is_earlier = np.arange(len(joined)) < len(kept)
+        corners, ranks = joined.descriptor[:, :4], np.zeros(len(joined))
+        heads = leaders(corners, ranks, _SAME_IOU, frame_and_class(joined), is_earlier)
+        kept = joined[is_earlier | ~is_earlier[heads]]
+    return kept
 
 
 def frame_and_class(boxes: Boxes) -> Array:

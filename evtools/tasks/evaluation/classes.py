@@ -78,6 +78,7 @@ def _check_meeting(
         return
     old, new = extra[0], (unmet or sorted(theirs))[0]
     pair = f"{new}={old}" if new.isdecimal() and not old.isdecimal() else f"{old}={new}"
+    pair = pair if len(extra) == 1 or not (old.isdecimal() or new.isdecimal()) else "NUMBER=NAME"
     fix = f"If two of them are one class, say so with the like of --rename '{pair}'"
     if not ours & (theirs | {*(mapping.kept or ())}):
         raise InputError(

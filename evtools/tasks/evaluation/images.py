@@ -9,6 +9,7 @@ from evtools.core.errors import InputError, note
 from evtools.core.labels import Labels
 from evtools.core.units import format_seconds
 from evtools.formats.labels.clock import nearest
+from evtools.formats.labels.tables import file_stem
 from evtools.tasks.evaluation.sides import Side, listed
 
 UNLABELLED = -1
@@ -25,14 +26,17 @@ class Matched(NamedTuple):
 
 def match_images(side: Side, truth: Side) -> Matched:
     firsts = np.cumsum([0, *(len(each.times) for each in truth.labels)]).tolist()
-    known = {each.recording: (each, n) for each, n in zip(truth.labels, firsts, strict=False)}
-    is_renamed = len(side.labels) == len(known) == 1 and side.labels[0].recording not in known
-    if is_renamed:
-        known = {side.labels[0].recording: (truth.labels[0], 0)}
+    # In a file's name, `day/drive` is `day-drive`.
+    known = {
+        file_stem(each.recording): (each, n) for each, n in zip(truth.labels, firsts, strict=False)
+    }
+    names = [file_stem(each.recording) for each in side.labels]
+    if is_renamed := len(names) == len(known) == 1 and names[0] not in known:
+        known = {names[0]: (truth.labels[0], 0)}
     of_images, of_boxes = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for labels in side.labels:
-        if labels.recording in known:
-            true, first = known[labels.recording]
+    for name, labels in zip(names, side.labels, strict=True):
+        if name in known:
+            true, first = known[name]
             _check_sizes(labels, true, side, truth)
             numbers = _numbers(labels.times, true.times, first)
         else:
@@ -74,7 +78,11 @@ def _check_sizes(labels: Labels, true: Labels, side: Side, truth: Side) -> None:
 def _no_match(side: Side, truth: Side, known: dict[str, Labels]) -> InputError:
     opening = f"{side.name}: no image is also in {truth.name}."
     for labels in side.labels:
-        if (true := known.get(labels.recording)) and len(labels.times) and len(true.times):
+        if (
+            (true := known.get(file_stem(labels.recording)))
+            and len(labels.times)
+            and len(true.times)
+        ):
             ours, theirs = (
                 listed(map(format_seconds, x.times.tolist()), 3) for x in (labels, true)
             )

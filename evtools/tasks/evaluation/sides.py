@@ -13,6 +13,7 @@ from evtools.core.labels import Labels, column, join_boxes
 from evtools.core.recording import printable
 from evtools.core.samples import Boxes
 from evtools.core.units import format_seconds
+from evtools.formats.labels.tables import file_stem
 from evtools.formats.naming import by_numbers
 from evtools.tasks.label_files import load_labels
 
@@ -55,7 +56,7 @@ def load_side(name: str, source: LabelSource, truth: Path | None = None) -> Side
     given = [source] if isinstance(source, Labels) else list(source)
     if not all(isinstance(each, Labels) for each in given):
         raise TypeError(f"{name} must be a path, an evtools.Labels or a list of those")
-    for stem, count in Counter(each.recording for each in given).most_common(1):
+    for stem, count in Counter(file_stem(each.recording) for each in given).most_common(1):
         if count > 1:
             raise InputError(
                 f"{name}: {count:,} recordings are called {stem}, and images match by that name. "

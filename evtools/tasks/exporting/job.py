@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from evtools.core.choices import ExportFormat, ExportInput, SplitBy, check_choice
-from evtools.core.classes import ClassList, ClassMap
+from evtools.core.classes import ClassList, ClassMap, class_key
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, SettingsError
+from evtools.core.labels import class_names, column
 from evtools.core.limits import check_positive
 from evtools.core.parallel import batches, ordered_map, thread_count
 from evtools.core.progress import Progress, silent
@@ -96,6 +97,7 @@ def export(
         n_channels = _channel_count(surveyed)
         if jpeg and (input != "frames" or n_channels not in (1, 3)):
             raise SettingsError("--jpeg goes with --input frames, in grey or in colour")
+        _check_named(surveyed, class_map)
         renamed, names = with_classes(
             [each.labels for each in surveyed], found.classes if found else (), class_map
         )
@@ -123,6 +125,23 @@ def export(
     n_boxes = {s: sum(len(e.boxes) for e in batch.labels) for s, batch in by_split.items()}
     n_in_gaps = sum(map(len, assigned)) - sum(n_images.values())
     return Exported(n_images, n_boxes, n_in_gaps, names, input, n_channels)
+
+
+def _check_named(sources: Sequence[Source], class_map: ClassMap) -> None:
+    """A class with no name may be one that has a name in another recording."""
+    bare: dict[str, Path] = {}
+    named: set[str] = set()
+    for source in sources:
+        boxes = source.labels.boxes
+        is_bare = column(boxes, "class_name") == ""
+        bare |= dict.fromkeys(class_names(boxes[is_bare]), source.path)
+        named.update(class_names(boxes[~is_bare]))
+    for number, path in bare.items() if named and class_map.kept is None else ():
+        if number not in named and class_key(number) not in class_map.renames:
+            raise InputError(
+                f"{path}: has no name for class {number}, while other labels have names such as "
+                f"{min(named)}. Name it, as in --rename {number}=NAME"
+            )
 
 
 def _usual_input(path: Path, selection: Selection) -> ExportInput:

@@ -42,6 +42,10 @@ class Disputes:
     def tiles(self) -> list[Tile]:
         return [dispute.tile for dispute in self._worst]
 
+    @property
+    def n_misses(self) -> int:
+        return sum(dispute.n_misses for dispute in self._worst)
+
     def offer(
         self, subject: Subject, times: Array, misses: Array, boxes_at: Callable[[int], Boxes]
     ) -> None:

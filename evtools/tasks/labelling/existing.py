@@ -16,17 +16,12 @@ from evtools.core.labels import (
     Labels,
     class_names,
     column,
-    join_boxes,
     landmarks_of,
 )
 from evtools.core.numbering import ClassNumbers
 from evtools.core.samples import Boxes
 from evtools.formats.labels.tables import drawable
-from evtools.ops.boxes.ensemble import frame_and_class
-from evtools.ops.boxes.overlap import leaders
-
-# One label that came by two ways, rounded in a text file.
-_SAME_IOU = 0.98
+from evtools.ops.boxes.ensemble import joined_once
 
 
 class Existing(NamedTuple):
@@ -78,12 +73,6 @@ def with_classes(boxes: Boxes, classes: ClassMap, detected: Sequence[str], path:
 
 def as_truth(tables: Sequence[Boxes], numbers: ClassNumbers) -> Boxes:
     """One table in time order, at full confidence. A label that several tables hold comes once."""
-    truth = Boxes.empty()
-    for table in tables:
-        joined = join_boxes([truth, numbers.numbered(table)])
-        is_earlier = np.arange(len(joined)) < len(truth)
-        corners, ranks = joined.descriptor[:, :4], np.zeros(len(joined))
-        heads = leaders(corners, ranks, _SAME_IOU, frame_and_class(joined), is_earlier)
-        truth = joined[is_earlier | ~is_earlier[heads]]
+    truth = joined_once([numbers.numbered(table) for table in tables])
     truth = replace(truth, score=np.full(len(truth), DEFAULT_SCORE, np.float32), n_events=None)
     return truth[truth.t.argsort(kind="stable")]

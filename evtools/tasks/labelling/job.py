@@ -1,15 +1,15 @@
 """`pseudolabel`: from inputs to outputs, one or many."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evtools.core.errors import InputError, SettingsError
+from evtools.core.errors import SettingsError, note
 from evtools.core.labels import Labels
 from evtools.core.output import check_output
 from evtools.core.progress import Progress
+from evtools.core.recording import printable
 from evtools.core.stdout import is_stdout
 from evtools.formats.labels.tables import Frames
 from evtools.formats.labels.writing import label_target, write_labels
@@ -43,8 +43,9 @@ class LabellingJob:
         resume: bool,
         progress: Progress,
     ) -> None:
-        suffix = "" if output is None else label_target(output, self.to).suffix
-        is_each = output is not None and suffix and not (is_stdout(output) or extension(output))
+        target = None if output is None else label_target(output, self.to)
+        suffix = target.suffix if target and not target.folder_writer else ""
+        is_each = suffix and output is not None and _is_folder(output)
         if resume and not is_each:
             raise SettingsError(
                 "--resume skips the finished outputs in a folder. Leave it out: a stopped run "
@@ -60,6 +61,8 @@ class LabellingJob:
             found = inputs_of(sources, clips_in)[0]
             self.labeller.report.labels, failure = self._together(found, output, progress)
         if sheet is not None and (disputes := self.labeller.disputes) and disputes.tiles:
+            if not disputes.n_misses:
+                note(f"{sheet}: the detectors disagree in no frame")
             draw_sheet(disputes.tiles, sheet, force=self.force or resume)
         if failure:
             raise failure
@@ -71,8 +74,7 @@ class LabellingJob:
         def work(pair: Pair, threads: int, advance: Progress) -> None:
             self._together([pair.source], pair.output, advance, is_only=len(pairs) == 1)
 
-        for each in self.labeller.label_sets:
-            check_told_apart(named_recordings([pair.source for pair in pairs], None), each)
+        self._named([pair.source for pair in pairs])
         due = [pair for pair in pairs if not (resume and pair.output.exists())]
         self.labeller.report.n_skipped = len(pairs) - len(due)
         # One at a time, as a detector takes every core.
@@ -94,22 +96,26 @@ class LabellingJob:
             if target.name == "packed":
                 return [self._pack(sources[0], Path(output), is_only, progress)], None
             if not is_stdout(output):
-                owns = None if target.suffix else lambda name: True
+                owns = (lambda name: True) if _is_folder(output) or not target.suffix else None
                 inputs = self._inputs(sources)
                 check_output(Path(output), force=self.force, inputs=inputs, owns=owns)
-        _check_names(sources)
+        names = {path: name for name, path in self._named(sources).items()}
         found, frames, failure = list[Labels](), {}, None
 
         def work(pair: Pair, threads: int, advance: Progress) -> None:
             with self._opened(pair.source, self.selection) as subject:
-                found.append(self.labeller.label(subject, is_only, advance))
+                labels = self.labeller.label(subject, is_only, advance)
+                is_namesake = names[pair.source] != printable(stem_of(pair.source))
+                found.append(
+                    replace(labels, recording=names[pair.source]) if is_namesake else labels
+                )
                 files = [file.name for file in subject.framed.reader.frame_files()]
                 frames[found[-1].recording] = Frames(subject.all_times, files)
 
         if len(sources) == 1:
             work(Pair(sources[0], Path()), 1, progress)
         else:
-            failure = run_each(work, [Pair(source, Path()) for source in sources], 1, progress)[1]
+            failure = run_each(work, [Pair(source, Path()) for source in names], 1, progress)[1]
         if output is not None and found:
             # Formats that go by numbers must have the same ones in every file.
             detected = () if target.name == "coco" else self.labeller.detected_classes
@@ -123,6 +129,13 @@ class LabellingJob:
                 frames=frames,
             )
         return found, failure
+
+    def _named(self, sources: Sequence[Path]) -> dict[str, Path]:
+        """Namesakes go by their folders too, and no labels may leave open which is meant."""
+        named = named_recordings(sources, None)
+        for each in self.labeller.label_sets:
+            check_told_apart(named, each)
+        return named
 
     def _pack(self, source: Path, output: Path, is_only: bool, progress: Progress) -> Labels:
         labeller = self.labeller
@@ -153,9 +166,5 @@ class LabellingJob:
         return list(filter(Path.exists, map(Path, named)))
 
 
-def _check_names(sources: Sequence[Path]) -> None:
-    if twins := [stem for stem, n in Counter(map(stem_of, sources)).items() if n > 1]:
-        raise InputError(
-            f"several inputs are named {twins[0]}, and labels go by that name. Rename them, or "
-            "give each a file with -o out/"
-        )
+def _is_folder(output: AnyPath) -> bool:
+    return not (is_stdout(output) or extension(output))

@@ -133,10 +133,8 @@ class Labeller:
                 self._used_sets.add(each.path)
                 yield labels
             elif is_only:
-                raise InputError(
-                    f"{each.path}: does not mention {subject.recording.path}. Labels name a "
-                    "folder's pictures by file name, or a recording by its stem in `recording`"
-                )
+                path = subject.recording.path
+                raise InputError(f"{each.path}: does not mention {path}. {each.mentioned()}")
 
     def _named(self, tables: Sequence[Boxes], panel: Panel, subject: Subject) -> list[Boxes]:
         detected, path = panel.detected_classes(), subject.recording.path

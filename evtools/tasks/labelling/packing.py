@@ -20,7 +20,7 @@ from evtools.tasks.writing import write_recordings
 
 
 class PackedOutput:
-    """Every device is kept. The labels go to the one with the frames, whose times they have.
+    """Every device is kept. Those of the subject get the labels.
 
     Making one checks all that it can, since the labels may take hours to come.
     """
@@ -28,6 +28,7 @@ class PackedOutput:
     def __init__(self, subject: Subject, path: Path, force: bool, others: Sequence[Path]) -> None:
         self._subject, self._path, self._force, self._others = subject, path, force, others
         recording = subject.recording
+        self._devices = [each.device for each in subject.devices]
         edits = recording.given_size, recording.segment, recording.max_disorder_us
         self._copies = (
             recording.format == "packed"
@@ -40,25 +41,20 @@ class PackedOutput:
         check_output(path, force=force, inputs=self._inputs)
         if self._copies:
             with reading(recording.path):
-                check_relabellable(recording.path, {each.device for each in subject.devices})
+                check_relabellable(recording.path, self._devices)
 
     def write(self, labels: Labels, method: str) -> None:
         subject, path = self._subject, self._path
-        by_device = {each.device: None for each in subject.devices} | {
-            subject.framed.device: labels
-        }
         if self._copies:
             with publishing(path, force=self._force, inputs=self._inputs) as staged:
-                copy_with_labels(subject.recording.path, staged, by_device, method)
+                copy_with_labels(subject.recording.path, staged, labels, self._devices, method)
             return
 
         def edit(recording: Recording, track: Track) -> Track:
-            if recording.device not in by_device:
+            if recording.device not in self._devices:
                 return track
-            if (own := by_device[recording.device]) is None:
-                return with_labels(track, [], replace_own=True)
             described = replace(track, provenance={**track.provenance, layout.LABELLING: method})
-            return with_labels(described, [own], replace_own=True)
+            return with_labels(described, [labels], replace_own=True)
 
         write_recordings(
             every_device(subject.recording),

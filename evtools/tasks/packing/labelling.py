@@ -6,8 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from evtools.core.errors import InputError
-from evtools.core.labels import Labels, join_boxes
+from evtools.core.columns import Array
+from evtools.core.errors import InputError, note
+from evtools.core.labels import Labels, column, join_boxes
 from evtools.core.numbering import ClassNumbers
 from evtools.core.reader import Band, Packet
 from evtools.core.recording import Recording
@@ -78,6 +79,8 @@ def with_labels(
 ) -> Track:
     """The track with one `Boxes` and one `Labelled`, which hold its own too unless replaced.
 
+    Its own pseudo-labels always give way at the times of `labels`, which may be their correction.
+
     Tracks that share `numbers` give a class one number.
     """
 
@@ -88,13 +91,32 @@ def with_labels(
                 yield band, packet
             elif not replace_own:
                 own.append(packet)
-        tables = [each for each in own if isinstance(each, Boxes)] + [each.boxes for each in labels]
-        times = [np.empty(0, np.int64), *(each.t for each in own), *(each.times for each in labels)]
-        joined = Labels.of("", None, join_boxes(tables), np.concatenate(times))
+        given = np.concatenate([np.empty(0, np.int64), *(each.times for each in labels)])
+        tables = [_not_relabelled(each, given, track) for each in own if isinstance(each, Boxes)]
+        boxes = _joined([*tables, *(each.boxes for each in labels)], numbers or ClassNumbers())
+        joined = Labels.of("", None, boxes, np.concatenate([given, *(each.t for each in own)]))
         if len(joined.boxes):
-            yield None, (numbers or ClassNumbers()).numbered(joined.boxes)
+            yield None, joined.boxes
         if len(joined.times):
             yield None, Labelled(joined.times)
 
     kinds = tuple(dict.fromkeys([*track.kinds, Boxes, Labelled]))
     return replace(track, packets=packets, kinds=kinds)
+
+
+def _not_relabelled(own: Boxes, times: Array, track: Track) -> Boxes:
+    is_relabelled = np.isin(own.t, times)
+    is_replaced = is_relabelled & (column(own, "is_pseudo") != 0)
+    if is_replaced.any():
+        note(f"{track.source}: --labels replaced {is_replaced.sum():,} of its pseudo-labels")
+    return own[~is_replaced]
+
+
+def _joined(tables: Sequence[Boxes], numbers: ClassNumbers) -> Boxes:
+    numbered = [numbers.numbered(table) for table in tables if len(table)]
+    if len(numbered) < 2:
+        return join_boxes(numbered)
+    # Imported here, since it loads numba.
+    from evtools.ops.boxes.ensemble import joined_once
+
+    return joined_once(numbered)
