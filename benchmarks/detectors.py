@@ -110,6 +110,7 @@ def detectors(data):
         ("yolo-test.pt", yolo, plain_yolo, street, 150, (768, 576)),
         ("yolo-test.pt", yolo, plain_yolo, street, 150, (346, 260)),
         ("untrained YOLO11n at 640", untrained, plain_yolo, street, 50, (768, 576)),
+        ("untrained YOLO11n at 640", untrained, plain_yolo, street, 150, (768, 576)),
         ("DETR", "hf:facebook/detr-resnet-50", plain_detr, street, 4, (768, 576)),
         ("MTCNN", "mtcnn", plain_mtcnn, face, 120, (346, 260)),
         ("YuNet", yunet, plain_yunet, face, 120, (346, 260)),

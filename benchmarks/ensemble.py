@@ -33,6 +33,7 @@ def ensemble(data):
     faces(data, work)
     merging(work)
     on_video(data, work)
+    on_events(data, work)
 
 
 def gains(work, n_frames=1_000):
@@ -96,6 +97,20 @@ def on_video(data, work):
     short, long = peaks.values()
     result = f"{short:.0f} and {long:.0f} MB"
     print_row("peak memory, 795 and 7,950 frames", result, target="flat", met=long < 1.1 * short)
+
+
+def on_events(data, work):
+    packed = work / "vtest.h5"
+    n_events = evtools.simulate(data.media / "vtest.avi", packed).n_events
+    for what, window_us in (f"counting {n_events / 1e6:.0f}M events", 50_000), ("no counts", None):
+
+        def merge(window_us=window_us):
+            keywords = {"conf": 0.4, "cache": work / "saved", "event_window_us": window_us}
+            model, output = data.models / "yolo-test.pt", work / "v.json"
+            evtools.pseudolabel(packed, output, model, force=True, **keywords)
+
+        merge()
+        print_rate(f"merging again to JSON, 795 packed frames, {what}", 795, race({0: merge}, 3)[0])
 
 
 def write_looped(source, path, n_frames):

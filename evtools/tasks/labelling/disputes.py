@@ -1,6 +1,7 @@
 """The frames on which the detectors disagree most."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,10 @@ class Disputes:
     ) -> None:
         to_beat = self._worst[-1].n_misses if len(self._worst) == N_TILES else -1
         chosen = {int(times[n]): int(misses[n]) for n in _peaks(misses) if misses[n] > to_beat}
-        for frame in subject.frames_between(min(chosen), max(chosen) + 1) if chosen else ():
+        spans = [(t, t + 1) for t in sorted(chosen)]
+        if spans and not subject.framed.reader.seeks:
+            spans = [(spans[0][0], spans[-1][1])]
+        for frame in chain.from_iterable(starmap(subject.frames_between, spans)):
             if (n_misses := chosen.pop(frame.t, None)) is not None:
                 title = f"{subject.recording.stem} @{format_seconds(frame.t)}: {n_misses} missed"
                 self._worst.append(_Dispute(n_misses, Tile(title, frame.pixels, boxes_at(frame.t))))
