@@ -1,6 +1,8 @@
 """Labels on their way through several commands."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +70,12 @@ def test_namesakes_are_found_again(run, to):
         ("night/drive", 5),
     ]
     assert evtools.evaluate("out", "all.json")["ap50"] == pytest.approx(1)
+
+
+def test_labels_come_through_a_pipe(labelled):
+    command = sys.executable, "-m", "evtools", "eval", "-", labelled, "--json"
+    done = subprocess.run(command, input=Path("clip.json").read_bytes(), capture_output=True)
+    assert json.loads(done.stdout)["ap50"] == pytest.approx(1)
 
 
 def test_export_asks_which_class_an_unnamed_one_is(labelled):

@@ -98,7 +98,7 @@ def check_output(
     """Refuse an output that `publishing` would refuse."""
     if not output.exists():
         return
-    if any(output.samefile(source) for source in inputs):
+    if any(source.exists() and output.samefile(source) for source in inputs):
         raise OutputError(f"{output}: is also an input. Name another output")
     if owns is None and not output.is_file():
         raise OutputError(f"{output}: is not a plain file. Name a file to write")

@@ -81,6 +81,9 @@ def run_each(
 
     A failure does not stop the rest, unless it lies in the settings.
     """
+    # NumPy would import it in some worker, and use `ast` there beside one that reads an NPY header.
+    import numpy.ma  # noqa: F401
+
     n_workers = min(threads, len(pairs))
     fractions, counts = [0.0] * len(pairs), [0] * len(pairs)
     done, n_events, is_stopped = 0.0, 0, False

@@ -56,7 +56,7 @@ def convert_labels(
     if not any(len(each.times) for each, _ in pairs):
         raise InputError(f"{source}: holds no labels{' for these times' * bool(recording)}")
     labels, listed = with_classes([each for each, _ in pairs], found.classes, class_map)
-    inputs = filter(None, [source, recording, selection.get("timestamps")])
+    inputs = filter(None, [recording, selection.get("timestamps")])
     write_labels(
         labels,
         output,

@@ -1,12 +1,13 @@
 """Telling a format of labels. A new one is one module and one row here."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from evtools.core.errors import InputError, reading
+from evtools.core.errors import InputError, SettingsError, reading
 from evtools.formats.labels import coco, mot, packed, prophesee, yolo
 from evtools.formats.labels.images import Found
 from evtools.formats.labels.label_set import LabelSet
@@ -22,6 +23,7 @@ class LabelFormat(NamedTuple):
     """Tells its files from others with these suffixes."""
 
 
+_STANDARD_INPUT = Path("/dev/stdin")
 _COCO = LabelFormat("COCO .json", (".json",), coco.read, coco.recognizes)
 _PACKED = LabelFormat("a packed .h5", (".h5", ".hdf5"), packed.read, packed.recognizes)
 FORMATS = (
@@ -41,13 +43,19 @@ def read_labels(
     first_frame: int | None = None,
     images_from: str | PathLike[str] | None = None,
 ) -> LabelSet:
-    """The labels in a file or a folder.
+    """The labels in a file or a folder, or as JSON on standard input for `-`.
 
     device: the one to take of a packed file.
     first_frame: what frame numbers count from.
     images_from: the data set that a bare list of COCO results refers to.
     """
-    path = Path(path)
+    coco_format = _COCO._replace(
+        read=partial(coco.read, images_from=Path(images_from) if images_from else None)
+    )
+    if (path := Path(path)) == Path("-"):
+        if sys.stdin.isatty():
+            raise SettingsError("standard input is a terminal. Pipe JSON into it, or name a file")
+        return LabelSet(_STANDARD_INPUT, [_read(coco_format, _STANDARD_INPUT, device)], first_frame)
     if path.is_dir():
         return LabelSet(path, _read_folder(path, device), first_frame)
     with reading(path):
@@ -58,8 +66,7 @@ def read_labels(
             titles = "; ".join(known.title for known in FORMATS)
             raise InputError(f"is not named as labels that evtools reads ({titles}; a folder)")
         known = next((each for each in fitting[:-1] if each.recognizes(path)), fitting[-1])
-    if known is _COCO and images_from:
-        known = known._replace(read=partial(coco.read, images_from=Path(images_from)))
+    known = coco_format if known is _COCO else known
     return LabelSet(path, [_read(known, path, device)], first_frame)
 
 

@@ -162,8 +162,7 @@ class LabellingJob:
     def _inputs(self, sources: Sequence[Path]) -> list[Path]:
         """What no output may replace."""
         labels = [file for each in self.labeller.label_sets for file in each.files]
-        named = filter(None, [*sources, *labels, self.selection.get("timestamps")])
-        return list(filter(Path.exists, map(Path, named)))
+        return list(map(Path, filter(None, [*sources, *labels, self.selection.get("timestamps")])))
 
 
 def _is_folder(output: AnyPath) -> bool:
