@@ -11,6 +11,7 @@ import click
 
 from evtools.core.progress import Progress, silent
 from evtools.core.stdout import is_stdout
+from evtools.core.wording import listed
 
 _UPDATE_SECONDS = 0.05
 _LISTED = 8
@@ -83,9 +84,7 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def commonest(counts: Mapping[str, int]) -> str:
-    more = f" and {len(counts) - _LISTED:,} more" * (len(counts) > _LISTED)
-    listed = Counter(counts).most_common(_LISTED)
-    return ", ".join(f"{name} {count:,}" for name, count in listed) + more
+    return listed((f"{name} {count:,}" for name, count in Counter(counts).most_common()), _LISTED)
 
 
 def scaled(number: float) -> str:

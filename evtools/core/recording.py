@@ -1,6 +1,5 @@
 """One camera's view of an open file."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, Size, check_positive, check_size
 from evtools.core.ordering import merge_bands
 from evtools.core.passes import Advance, Faults, Passes
+from evtools.core.paths import absolute
 from evtools.core.reader import ALL_KINDS, Band, Packet
 from evtools.core.samples import Boxes, Frame, Imu, Labelled, Triggers
 from evtools.core.units import parse_duration
@@ -53,7 +53,7 @@ class Recording(Passes):
     def stem(self) -> str:
         """What labels call it: `drive`, for `drive.raw`, `drive.raw.zst` or `drive/`."""
         if self.path.is_dir():
-            return printable(Path(os.path.abspath(self.path)).name)  # noqa: PTH100
+            return printable(absolute(self.path).name)
         return printable(Path(self.reader.source.name).stem)
 
     @property

@@ -1,7 +1,6 @@
 """`pseudolabel`, with detectors given by name."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
@@ -10,6 +9,7 @@ from evtools.core.choices import Accelerator
 from evtools.core.classes import ClassList, ClassMap
 from evtools.core.errors import SettingsError
 from evtools.core.limits import check_positive
+from evtools.core.paths import paths_of
 from evtools.core.progress import Progress, silent
 from evtools.formats.labels.reading import read_labels
 from evtools.learn.detectors.loading import Model, as_detector
@@ -58,10 +58,7 @@ def pseudolabel(
     cache: whether, or in which folder, to keep each detector's raw output.
     progress: is given the number of frames so far.
     """
-    paths, label_files = (
-        list(map(Path, [given] if isinstance(given, str | PathLike) else given or ()))
-        for given in (sources, labels)
-    )
+    paths, label_files = paths_of(sources), paths_of(labels)
     if not paths:
         raise SettingsError("name at least one recording to label")
     if isinstance(detectors, str) or not isinstance(detectors, Sequence):

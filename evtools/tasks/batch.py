@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from evtools.core.errors import EvtoolsError, InputError, OutputError, SettingsError
+from evtools.core.paths import absolute
 from evtools.core.progress import Progress
 
 Result = TypeVar("Result")
@@ -27,7 +28,7 @@ class BatchError(InputError):
 
 
 def stem_of(source: Path) -> str:
-    path = _absolute(source)
+    path = absolute(source)
     return path.name if path.is_dir() else path.stem
 
 
@@ -42,21 +43,21 @@ def inputs_of(
     inputs: dict[Path, Path] = {}
     roots = []
     for source in sources:
-        whole = _absolute(source)
+        whole = absolute(source)
         found = list(inputs_in(source)) if source.is_dir() else [source]
-        if outputs and whole in _absolute(outputs).parents:
-            found = [each for each in found if _absolute(outputs) not in _absolute(each).parents]
+        if outputs and whole in absolute(outputs).parents:
+            found = [each for each in found if absolute(outputs) not in absolute(each).parents]
         if not found:
             raise InputError(f"{source}: holds nothing that this command takes. Check the path")
         roots.append(whole.parent if found == [source] else whole)
-        inputs |= {_absolute(each): each for each in found}
+        inputs |= {absolute(each): each for each in found}
     return list(inputs.values()), Path(os.path.commonpath(roots))
 
 
 def pair_up(sources: Sequence[Path], folder: Path, suffix: str, inputs_in: InputsIn) -> list[Pair]:
     """Outputs under `folder`, which mirrors the deepest folder that holds all the sources."""
     found, root = inputs_of(sources, inputs_in, folder)
-    inputs = {_absolute(each): each for each in found}
+    inputs = {absolute(each): each for each in found}
     pairs: dict[Path, Pair] = {}
     for whole, source in inputs.items():
         output = folder / whole.parent.relative_to(root) / f"{stem_of(whole)}{suffix}"
@@ -65,7 +66,7 @@ def pair_up(sources: Sequence[Path], folder: Path, suffix: str, inputs_in: Input
                 f"{pairs[output].source} and {source} would both be written to {output}. "
                 "Rename one, or give it an output of its own"
             )
-        if _absolute(output) in inputs:
+        if absolute(output) in inputs:
             raise OutputError(f"{output}: is also an input. Name another folder")
         pairs[output] = Pair(source, output)
     return list(pairs.values())
@@ -117,8 +118,3 @@ def run_each(
     failures = [str(each) for each in outcomes if isinstance(each, EvtoolsError)]
     results = [each for each in outcomes if not isinstance(each, EvtoolsError)]
     return results, BatchError(failures, len(pairs)) if failures else None
-
-
-def _absolute(path: Path) -> Path:
-    """With no `..`, and with links kept, since their names are the ones to mirror."""
-    return Path(os.path.abspath(path))  # noqa: PTH100

@@ -38,6 +38,10 @@ def has_events(recording: Recording) -> bool:
     return recording.reader.may_hold(Events) and recording.first_event_time() is not None
 
 
+def has_labels(recording: Recording) -> bool:
+    return len(recording.labelled_times()) > 0
+
+
 def holder(recording: Recording, holds: Callable[[Recording], bool], *, pixels: bool) -> Recording:
     """The recording if its device has what `holds` looks for, or else a device that has it."""
     if recording.n_devices == 1 or holds(recording.whole()):

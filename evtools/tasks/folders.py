@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evtools.core.errors import EvtoolsError, note
+from evtools.core.wording import listed
 from evtools.formats.frames.folder import stills_in
 from evtools.formats.naming import by_numbers
 from evtools.tasks.opening import open_recording
@@ -47,8 +48,7 @@ def clips_in(folder: Path, suffixes: Collection[str] = _CLIP_SUFFIXES) -> Iterat
         elif path.suffix.lower() not in _SIDE_SUFFIXES:
             passed_over.append(path.name)
     if passed_over:
-        more = f" and {len(passed_over) - 1:,} more" * (len(passed_over) > 1)
-        note(f"{folder}: passed over {passed_over[0]}{more}, as not named like a recording")
+        note(f"{folder}: passed over {listed(passed_over, 1)}, as not named like a recording")
 
 
 def _is_stack(picture: Path) -> bool:

@@ -11,11 +11,12 @@ import numpy as np
 from evtools.core.classes import ClassMap, class_key
 from evtools.core.errors import InputError
 from evtools.core.labels import Labels, class_names
+from evtools.core.paths import absolute
 from evtools.core.recording import Recording, printable
 from evtools.formats.labels.label_set import LabelSet
 from evtools.formats.labels.tables import class_list, drawable
 from evtools.tasks.batch import inputs_of, stem_of
-from evtools.tasks.combining import holder
+from evtools.tasks.combining import has_labels, holder
 from evtools.tasks.folders import recordings_in
 from evtools.tasks.framing import has_frames
 
@@ -26,7 +27,7 @@ def named_recordings(sources: Sequence[Path], output: Path | None) -> dict[str, 
     # A link to a recording is that recording, and must not land in a second split.
     paths_by_file = {p.resolve(): p for p in inputs_of(sources, recordings_in, output)[0][::-1]}
     for path in reversed(paths_by_file.values()):
-        namesakes[stem_of(path)][Path(os.path.abspath(path))] = path  # noqa: PTH100
+        namesakes[stem_of(path)][absolute(path)] = path
     named = {}
     for stem, paths in namesakes.items():
         root = os.path.commonpath([whole.parent for whole in paths])
@@ -55,7 +56,7 @@ def labels_in(recording: Recording, found: LabelSet | None, *, alone: bool) -> L
         if found.counts_frames:
             recording = holder(recording, has_frames, pixels=True)
         return found.labels_for(recording, alone=alone)
-    labelled = holder(recording, lambda each: len(each.labelled_times()) > 0, pixels=True)
+    labelled = holder(recording, has_labels, pixels=True)
     stored = Labels.stored_in(labelled)
     return stored and drawable(stored)
 

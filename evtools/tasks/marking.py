@@ -17,7 +17,7 @@ from evtools.core.window import Window
 from evtools.formats.labels.reading import read_labels
 from evtools.formats.sinks.base import Marks
 from evtools.ops.drawing import CLEAR, GREEN, PALETTE, Pen, class_inks, source_inks
-from evtools.tasks.combining import holder
+from evtools.tasks.combining import has_labels, holder
 from evtools.tasks.label_files import load_labels
 from evtools.tasks.opening import holds_nothing
 
@@ -31,7 +31,7 @@ def labels_to_draw(recording: Recording, boxes: BoxSource) -> Labels:
     """Those in the recording's time range, of which there must be some."""
     labels: Labels | None
     if isinstance(boxes, bool):
-        labelled = holder(recording, lambda each: len(each.labelled_times()) > 0, pixels=True)
+        labelled = holder(recording, has_labels, pixels=True)
         labels = Labels.stored_in(labelled)
         if labels is None and not recording.is_clipped:
             raise InputError(

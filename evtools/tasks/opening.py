@@ -20,6 +20,7 @@ from evtools.core.reader import Hints, Reader
 from evtools.core.recording import Recording
 from evtools.core.segments import SegmentChoice
 from evtools.core.units import format_seconds, parse_duration
+from evtools.core.wording import listed
 from evtools.formats.naming import parse_columns
 from evtools.formats.registry import STANDARD_INPUT, open_reader
 from evtools.tasks.combining import with_bands
@@ -100,8 +101,7 @@ def _note_unread(reader: Reader) -> None:
     with reading(reader.path):
         unread = reader.unread()
     if unread:
-        listing = ", ".join(unread[:5]) + f" and {len(unread) - 5} more" * (len(unread) > 5)
-        note(f"{reader.path}: not copied, as evtools does not read it: {listing}")
+        note(f"{reader.path}: not copied, as evtools does not read it: {listed(unread, 5)}")
 
 
 def _device_choices(reader: Reader, selection: Selection, stacked: bool) -> list[Selection]:

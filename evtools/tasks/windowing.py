@@ -19,7 +19,7 @@ from evtools.core.units import format_seconds
 from evtools.core.window import Window
 from evtools.formats.timestamps import read_timestamps
 from evtools.ops.windows import Windows, cut
-from evtools.tasks.combining import holder
+from evtools.tasks.combining import has_labels, holder
 from evtools.tasks.framing import has_frames
 from evtools.tasks.opening import holds_nothing
 
@@ -183,7 +183,7 @@ def _anchor_times(recording: Recording, windows: Windows, framed: Recording | No
     elif at == "frames":
         times = np.sort((framed or holder(recording, has_frames, pixels=False)).frame_times())
     elif at == "labels":
-        labelled = holder(recording, lambda each: len(each.labelled_times()) > 0, pixels=False)
+        labelled = holder(recording, has_labels, pixels=False)
         times = labelled.labelled_times()
     else:
         pulsed = holder(recording, lambda each: len(each.triggers()) > 0, pixels=False)

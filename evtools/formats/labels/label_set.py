@@ -1,6 +1,5 @@
 """Labels, indexed so that those of any recording are found at once."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +12,9 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError, reading
 from evtools.core.labels import Labels, join_boxes
 from evtools.core.limits import FOREVER_US, Size
+from evtools.core.paths import absolute
 from evtools.core.recording import Recording
+from evtools.core.wording import listed
 from evtools.formats.labels import clock
 from evtools.formats.labels.images import Found, LabelledRecording, labels_of
 from evtools.formats.labels.names import NameIndex, without_suffix
@@ -85,9 +86,8 @@ class LabelSet:
         names = [*self.recordings] or [image.file_name for image in self.images]
         if not names:
             return "It holds no labels"
-        more = f" and {len(names) - 1:,} more" * (len(names) > 1)
         return (
-            f"It has labels for {names[0]}{more}, and names a recording by its stem or a "
+            f"It has labels for {listed(names, 1)}, and names a recording by its stem or a "
             "folder's pictures by file name"
         ) + _RENAMING * (len(self.recordings) == 1)
 
@@ -195,7 +195,7 @@ def _by_name(found: Sequence[LabelledRecording], root: Path) -> dict[str, list[L
 
 def _names_of(recording: Recording) -> Iterator[str]:
     """What labels may call it, such as `day/drive`, `drive`, `drive.h5` or `drive.h5.zst`."""
-    path = Path(os.path.abspath(recording.path))  # noqa: PTH100
+    path = absolute(recording.path)
     folders = path.parent.parts[1:]
     yield from ("/".join([*folders[n:], path.name]) for n in range(len(folders) + 1))
     # Prophesee's `x_td.dat` is the recording `x`.

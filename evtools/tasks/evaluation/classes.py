@@ -9,8 +9,9 @@ from evtools.core.classes import ClassMap
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, note
 from evtools.core.labels import class_names
+from evtools.core.wording import listed
 from evtools.formats.naming import by_numbers
-from evtools.tasks.evaluation.sides import Side, listed
+from evtools.tasks.evaluation.sides import Side
 
 LEFT_OUT = -1
 

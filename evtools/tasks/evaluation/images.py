@@ -8,9 +8,10 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError, note
 from evtools.core.labels import Labels
 from evtools.core.units import format_seconds
+from evtools.core.wording import listed
 from evtools.formats.labels.clock import nearest
 from evtools.formats.labels.tables import file_stem
-from evtools.tasks.evaluation.sides import Side, listed
+from evtools.tasks.evaluation.sides import Side
 
 UNLABELLED = -1
 # Another program may have cut or rounded times to milliseconds.

@@ -15,6 +15,7 @@ from evtools.core.labels import DEFAULT_SCORE, NOT_COUNTED, class_names, column
 from evtools.core.limits import check_fraction, check_positive
 from evtools.core.output import publishing
 from evtools.core.progress import Progress, silent
+from evtools.core.wording import listed
 from evtools.tasks.evaluation.classes import LEFT_OUT, match_classes
 from evtools.tasks.evaluation.images import UNLABELLED, Matched, match_images
 from evtools.tasks.evaluation.precision import COCO_MAX_BOXES, Table
@@ -23,7 +24,6 @@ from evtools.tasks.evaluation.sides import (
     LabelSource,
     Predictions,
     Side,
-    listed,
     load_side,
     name_of,
     named_predictions,

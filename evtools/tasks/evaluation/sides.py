@@ -1,7 +1,7 @@
 """The predictions and the truth, from files or from memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -67,11 +67,6 @@ def load_side(name: str, source: LabelSource, truth: Path | None = None) -> Side
     side = Side(name, labels, join_boxes([each.boxes for each in labels]))
     _check_boxes(side)
     return side
-
-
-def listed(names: Iterable[str], limit: int = 4) -> str:
-    every = list(names)
-    return ", ".join(every[:limit]) + f" and {len(every) - limit:,} more" * (len(every) > limit)
 
 
 def _check_boxes(side: Side) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -13,6 +12,7 @@ from evtools.core.errors import InputError, SettingsError
 from evtools.core.labels import class_names, column
 from evtools.core.limits import check_positive
 from evtools.core.parallel import batches, ordered_map, thread_count
+from evtools.core.paths import paths_of
 from evtools.core.progress import Progress, silent
 from evtools.formats.labels.folders import publishing_folder
 from evtools.formats.labels.reading import read_labels
@@ -82,7 +82,7 @@ def export(
     check_choice("--format", format, ExportFormat)
     splits, class_map = Splits(val, test, split_by, gap_us, seed), ClassMap(classes, rename)
     choice = Choice(every, min_score, min_events, landmarks, has_crowds=format == "coco")
-    paths = list(map(Path, [sources] if isinstance(sources, str | PathLike) else sources))
+    paths = paths_of(sources)
     if not paths or Path("-") in paths:
         raise SettingsError("name files or folders to export. Pack a pipe into a file first")
     named = named_recordings(paths, Path(output))

@@ -13,6 +13,7 @@ from evtools.core.choices import ExportInput, StyleName
 from evtools.core.errors import InputError, SettingsError, note
 from evtools.core.labels import NOT_COUNTED, Labels, column
 from evtools.core.recording import Recording
+from evtools.core.wording import listed
 from evtools.formats.labels.label_set import LabelSet
 from evtools.ops.colour import Levels
 from evtools.tasks.combining import has_events, holder
@@ -85,7 +86,7 @@ def survey(
     if lost:
         note(f"{lost[0]}, and are left out{fix}")
     if bare:
-        which = f"{bare[0]}" + f" and {len(bare) - 1:,} more" * (len(bare) > 1)
+        which = listed(bare, 1)
         fault = f"{found.path}: does not mention {which}" if found else f"{which}: no labels found"
         if not sources:
             fix = "Give --labels, or make some with `evtools pseudolabel`"

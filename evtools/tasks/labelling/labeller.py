@@ -148,8 +148,7 @@ class Labeller:
             found = panel.confident(some, numbers)
             return Clusters(own[np.isin(own.t, some)], found, self.ensemble)
 
-        is_apart = ~np.isin(truth.t, times)
-        parts, misses = [truth[is_apart]], []
+        parts, misses = [], []
         n_able = panel.n_able(numbers)
         for start in range(0, len(times), _FRAMES_AT_ONCE):
             clusters = clusters_at(some := times[start : start + _FRAMES_AT_ONCE])
@@ -162,5 +161,5 @@ class Labeller:
                 np.concatenate(misses),
                 lambda t: clusters_at(np.array([t])).candidates,
             )
-        boxes = join_boxes(parts[not is_apart.any() :])
-        return boxes[boxes.t.argsort(kind="stable")] if is_apart.any() else boxes
+        boxes = join_boxes([*parts, truth[~np.isin(truth.t, times)]])
+        return boxes[boxes.t.argsort(kind="stable")]

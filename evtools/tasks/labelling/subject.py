@@ -15,7 +15,7 @@ from evtools.core.recording import Recording
 from evtools.core.samples import Boxes, Frame
 from evtools.ops.boxes.counting import events_in_boxes
 from evtools.ops.colour import Levels
-from evtools.tasks.combining import check_together, has_events, holder
+from evtools.tasks.combining import check_together, has_events, has_labels, holder
 from evtools.tasks.framing import has_frames, rgb_frames, shown_channels
 from evtools.tasks.opening import Selection, holds_nothing
 
@@ -75,7 +75,7 @@ class Subject:
         """Whose labels are these frames': their own device's, and its frameless partners'."""
         framed, found = self.framed, [self.framed]
         for other in map(framed.whole, range(framed.n_devices)):
-            if other.reader.may_hold(Boxes) and len(other.labelled_times()):
+            if other.reader.may_hold(Boxes) and has_labels(other):
                 with suppress(InputError):
                     if not has_frames(other):
                         check_together(framed.whole(), other, pixels=True)

@@ -1,7 +1,6 @@
 """`simulate`: videos, stacks and photographs into packed recordings with events."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -9,8 +8,10 @@ from evtools.core.bands import BandNames, band_key, name_bands
 from evtools.core.choices import MotionName
 from evtools.core.errors import SettingsError, note
 from evtools.core.parallel import thread_count
+from evtools.core.paths import paths_of
 from evtools.core.progress import Progress, silent
 from evtools.core.units import format_seconds
+from evtools.core.wording import listed
 from evtools.formats.labels.reading import read_labels
 from evtools.formats.sinks.registry import extension
 from evtools.ops.simulation.sensor import Sensor
@@ -57,7 +58,7 @@ def simulate(
     `bands` is "gray" (the default), "each", or channels by number or name. If `output` is a
     folder, each input gets a file there, and those that fail are raised together at the end.
     """
-    paths = list(map(Path, [sources] if isinstance(sources, str | PathLike) else sources))
+    paths = paths_of(sources)
     check_upsample(upsample)
     check_seed(seed)
     settings = Settings(
@@ -117,8 +118,7 @@ def _motion(name: MotionName | None, **details: float | None) -> Motion | None:
 def _report(clips: list[Clip], labels: AnyPath | None) -> None:
     for clip in clips:
         if cuts := clip.cuts_us:
-            listing = ", ".join(map(format_seconds, cuts[:_LISTED_CUTS]))
-            listing += f" and {len(cuts) - _LISTED_CUTS:,} more" * (len(cuts) > _LISTED_CUTS)
+            listing = listed(map(format_seconds, cuts), _LISTED_CUTS)
             what = "scene cuts" if len(cuts) > 1 else "scene cut"
             note(f"{clip.source}: made no events of the {what} at {listing}")
         if clip.is_still:
