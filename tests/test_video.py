@@ -302,3 +302,14 @@ def test_frames_are_yours_to_change(tmp_path):
     for frame, pixels in zip(evtools.open(path, threads=1).frames(), expected, strict=True):
         assert same(frame.pixels, pixels)
         frame.pixels[:] = 0
+
+
+def test_a_title_that_is_not_utf8_is_no_obstacle(tmp_path):
+    path = tmp_path / "clip.avi"
+    with av.open(str(path), "w") as container:
+        container.metadata["title"] = "Zurich street"
+        stream = container.add_stream("mpeg4", 10, width=32, height=32)
+        container.mux(stream.encode(av.VideoFrame(32, 32, "yuv420p")) + stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"Zurich", "Zürich".encode("latin-1")))
+    with evtools.open(path) as recording:
+        assert len(list(recording.frames())) == 1

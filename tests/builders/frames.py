@@ -37,8 +37,8 @@ def write_video(
     with av.open(str(path), "w", options=options.pop("container", {})) as container:
         quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
         stream = container.add_stream(codec, 25, options=quiet | options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = stored
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = stored
         tick = stream.codec_context.time_base = Fraction(1, 25 if ms is None else 1000)
         if prepare:
             prepare(stream)

@@ -31,9 +31,7 @@ def video_stream(source: Source) -> Iterator[Any]:
     with source.open_seekable() as file:
         try:
             # Naming the demuxer keeps FFmpeg from taking the content for a playlist.
-            container = av.open(
-                _Unfailing(file), "r", demuxer_of(source), _OPTIONS, metadata_errors="replace"
-            )
+            container = av.open(_Unfailing(file), "r", demuxer_of(source), _OPTIONS)
         except ERRORS as error:
             cause = "is cut short before its index" if is_cut(source) else "is not a sound video"
             raise InputError(f"{cause} ({reason(error)}). Copy or export it again") from error
