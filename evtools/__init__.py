@@ -23,8 +23,19 @@ if TYPE_CHECKING:
     from evtools.core.window import Window
     from evtools.formats.rectify_maps import read_rectify_map
     from evtools.formats.rig import read_rig
+    from evtools.learn.cropping import Crops
+    from evtools.learn.dataset import PairDataset
+    from evtools.learn.detecting import detect
     from evtools.learn.detectors.loading import as_detector
+    from evtools.learn.grafting.decode import decode
+    from evtools.learn.grafting.fitting import fit_graft
+    from evtools.learn.grafting.graft import Graft
+    from evtools.learn.grafting.recipes import Losses, Recipe
+    from evtools.learn.grafting.train import graft
     from evtools.learn.labelling import pseudolabel
+    from evtools.learn.runs.exporting import export_onnx
+    from evtools.learn.runs.run import Run
+    from evtools.learn.schedule import Schedule
     from evtools.ops.boxes.ensemble import Ensemble
     from evtools.ops.boxes.overlap import nms
     from evtools.ops.filters import Filters
@@ -55,6 +66,7 @@ if TYPE_CHECKING:
     from evtools.tasks.labelling.report import Pseudolabelled
     from evtools.tasks.opening import open_recording as open
     from evtools.tasks.pack import pack
+    from evtools.tasks.pairing.inputs import NetworkInput
     from evtools.tasks.simulation.job import Simulated, simulate
     from evtools.tasks.tensors import render, voxelize
     from evtools.tasks.windowing import cut_windows
@@ -72,8 +84,19 @@ else:
         "core.window": "Window",
         "formats.rectify_maps": "read_rectify_map",
         "formats.rig": "read_rig",
+        "learn.cropping": "Crops",
+        "learn.dataset": "PairDataset",
+        "learn.detecting": "detect",
         "learn.detectors.loading": "as_detector",
+        "learn.grafting.decode": "decode",
+        "learn.grafting.fitting": "fit_graft",
+        "learn.grafting.graft": "Graft",
+        "learn.grafting.recipes": "Losses Recipe",
+        "learn.grafting.train": "graft",
         "learn.labelling": "pseudolabel",
+        "learn.runs.exporting": "export_onnx",
+        "learn.runs.run": "Run",
+        "learn.schedule": "Schedule",
         "ops.boxes.ensemble": "Ensemble",
         "ops.boxes.overlap": "nms",
         "ops.filters": "Filters",
@@ -98,6 +121,7 @@ else:
         "tasks.labelling.report": "Pseudolabelled",
         "tasks.opening": "open",
         "tasks.pack": "pack",
+        "tasks.pairing.inputs": "NetworkInput",
         "tasks.simulation.job": "Simulated simulate",
         "tasks.tensors": "render voxelize",
         "tasks.windowing": "cut_windows",

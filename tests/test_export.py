@@ -13,7 +13,7 @@ import evtools
 from evtools import InputError, Note, SettingsError
 from evtools.formats.labels.writing import write_labels
 from evtools.ops.opencv import cv2
-from evtools.tasks.exporting.splits import Splits
+from evtools.tasks.splits import Splits
 from tests.builders.common import random_events
 from tests.builders.frames import noise
 from tests.builders.labels import CLASSES, random_labels

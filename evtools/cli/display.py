@@ -6,14 +6,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
+from typing import TYPE_CHECKING
 
 import click
 
-from evtools.core.progress import Progress, silent
+from evtools.core.progress import Progress, Status, Watch, silent
 from evtools.core.stdout import is_stdout
 from evtools.core.wording import listed
 
+if TYPE_CHECKING:
+    import rich.progress
+
 _UPDATE_SECONDS = 0.05
+_LOG_SECONDS = 30
 _LISTED = 8
 
 
@@ -36,19 +41,7 @@ def progress_bar(title: str, unit: str = "events") -> Iterator[Progress]:
     if not is_watched():
         yield silent
         return
-    import rich.console
-    import rich.progress as bars
-
-    with bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TextColumn("{task.fields[rate]}"),
-        bars.TimeRemainingColumn(),
-        bars.TextColumn("left"),
-        console=rich.console.Console(stderr=True),
-        transient=True,
-    ) as display:
+    with _bars() as display:
         task = display.add_task(title, total=None, rate="")
         started = updated = monotonic()
 
@@ -60,6 +53,49 @@ def progress_bar(title: str, unit: str = "events") -> Iterator[Progress]:
                 display.update(task, total=1, completed=fraction, rate=rate)
 
         yield advance
+
+
+@contextmanager
+def stages() -> Iterator[Watch]:
+    """For a long job. Without a terminal, a line now and then tells a log how far it is."""
+    if not is_watched():
+        told = monotonic()
+
+        def log(status: Status) -> None:
+            nonlocal told
+            if monotonic() - told >= _LOG_SECONDS:
+                told = monotonic()
+                tell(f"{status.stage}: {status.fraction:.0%}  {status.facts}".rstrip())
+
+        yield log
+        return
+    with _bars() as display:
+        task, stage = display.add_task("Starting", total=None, rate=""), ""
+
+        def show(status: Status) -> None:
+            nonlocal stage
+            if status.stage != stage:
+                stage = status.stage
+                display.reset(task, description=stage, total=1, rate="")
+            display.update(task, completed=status.fraction, rate=status.facts)
+
+        yield show
+
+
+def _bars() -> "rich.progress.Progress":
+    import rich.console
+    import rich.progress as bars
+
+    return bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.fields[rate]}"),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left"),
+        console=rich.console.Console(stderr=True),
+        transient=True,
+    )
 
 
 def report_written(output: str, n_windows: int | None = None) -> None:

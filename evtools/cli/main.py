@@ -25,6 +25,8 @@ COMMANDS = (
     "align",
     "pseudolabel",
     "labels",
+    "graft",
+    "detect",
     "eval",
     "export",
     "demo",
@@ -76,7 +78,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="evtools")
 def main() -> None:
-    """Read, convert, filter, simulate, align and label event recordings, and make tensors.
+    """Read, convert, simulate, align and label event recordings; make tensors and detectors.
 
     Reads Prophesee RAW, DAT and HDF5, AEDAT 2 to 4, ROS bags, N-MNIST, Event Stream, text and
     CSV, NumPy, Parquet, and the HDF5 of DSEC, MVSEC, M3ED, RVT, event_utils, v2e and MS-EVS.

@@ -78,7 +78,8 @@ def _together(*decorators: Decorator) -> Decorator:
 DURATION = _Parsed("duration", parse_duration)
 SIGNED_DURATION = _Parsed("duration", _signed_duration)
 SIZE = _Parsed("size", parse_size)
-_POSITION = _Parsed("time", _position)
+POSITION = _Parsed("time", _position)
+LEVELS = _Parsed("LOW,HIGH", _numbers)
 
 force = click.option("-f", "--force", is_flag=True, help="Replace an existing output.")
 quiet = click.option(
@@ -105,7 +106,7 @@ classes = _together(
 )
 levels = click.option(
     "--levels",
-    type=_Parsed("LOW,HIGH", _numbers),
+    type=LEVELS,
     help="The frames' values for black and white.  [default: 8-bit as it is; others stretched]",
 )
 accelerator = click.option(
@@ -113,6 +114,12 @@ accelerator = click.option(
     type=click.Choice(get_args(Accelerator)),
     default="auto",
     help="Where networks run.  [default: a GPU if there is one]",
+)
+image_size = click.option(
+    "--image-size", type=int, metavar="N", help="What networks resize to.  [default: their own]"
+)
+inference_batch = click.option(
+    "--batch-size", type=int, metavar="N", help="Frames that a network takes at once."
 )
 
 
@@ -135,10 +142,10 @@ recording_output = _together(
 selection = _together(
     click.option(
         "--start",
-        type=_POSITION,
+        type=POSITION,
         help="Begin here: 2s counts from the first event, @2s is on the file's own clock.",
     ),
-    click.option("--end", type=_POSITION, help="Stop before here; written as --start is."),
+    click.option("--end", type=POSITION, help="Stop before here; written as --start is."),
     click.option("--device", type=int, metavar="N", help="The camera, in a file with several."),
     click.option(
         "--bands",

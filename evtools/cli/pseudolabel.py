@@ -79,10 +79,8 @@ if TYPE_CHECKING:
 )
 @click.option("--no-cache", is_flag=True, help="Neither use nor keep raw outputs.")
 @options.accelerator
-@click.option(
-    "--image-size", type=int, metavar="N", help="What networks resize to.  [default: their own]"
-)
-@click.option("--batch-size", type=int, metavar="N", help="Frames that a network takes at once.")
+@options.image_size
+@options.inference_batch
 @options.frame_timing
 @options.selection
 @click.option("--resume", is_flag=True, help="Skip the outputs that a folder already holds.")

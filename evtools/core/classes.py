@@ -1,12 +1,15 @@
 """Matching, renaming and choosing classes. `--help` loads this, so it does without NumPy."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 
 from evtools.core.errors import SettingsError
 
 ClassList = str | Sequence[str] | Mapping[str, str]
 """`person,head=face`, a sequence of such items, or a mapping from old names to new."""
+
+_LISTED_CLASSES = 12
 
 
 def class_key(name: object) -> str:
@@ -44,6 +47,17 @@ class ClassMap:
 
     def renamed(self, name: str) -> str:
         return self.renames.get(class_key(name)) or self._spelled(name)
+
+    def check(self, asked: Iterable[str], own: Sequence[str], others: Sequence[str] = ()) -> None:
+        """Refuse a class that is none of the detectors' own, nor among the others."""
+        known = set(map(class_key, [*own, *others, *map(self.renamed, [*own, *others])]))
+        for name in asked:
+            if class_key(name) not in known:
+                listed = get_close_matches(name, own) or own[:_LISTED_CLASSES]
+                more = f" and {len(own) - len(listed):,} more" * (len(own) > len(listed))
+                raise SettingsError(
+                    f"no detector has the class {name}. They have {', '.join(listed)}{more}"
+                )
 
     def _spelled(self, name: str) -> str:
         return self._spellings.setdefault(class_key(name), name)

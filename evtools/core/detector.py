@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from evtools.core.columns import Array
+from evtools.core.labels import DESCRIPTOR_WIDTH
 
 
 class Detections(NamedTuple):
@@ -16,6 +19,14 @@ class Detections(NamedTuple):
     classes: Sequence[str]
     landmarks: Array | None = None
     """(N, 5, 2), in the order of their x on an upright face: eyes, nose, corners of the mouth."""
+
+    def descriptor(self) -> Array:
+        """As `Boxes` holds it."""
+        rows = np.full((len(self.scores), DESCRIPTOR_WIDTH), np.nan, np.float32)
+        rows[:, :4] = np.reshape(self.corners, (-1, 4))
+        if self.landmarks is not None:
+            rows[:, 4:] = np.reshape(self.landmarks, (-1, DESCRIPTOR_WIDTH - 4))
+        return rows
 
 
 class Detector(ABC):

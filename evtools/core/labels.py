@@ -90,6 +90,11 @@ def class_names(boxes: Boxes) -> Array:
     return np.where(names == "", column(boxes, "class_id").astype(str).astype(object), names)
 
 
+def has_area(boxes: Boxes) -> Array:
+    corners = boxes.descriptor[:, :4]
+    return np.asarray(np.isfinite(corners).all(1) & (corners[:, 2:] > corners[:, :2]).all(1))
+
+
 def landmarks_of(boxes: Boxes) -> Array:
     """(N, 5, 2), and NaN where there is none."""
     if boxes.descriptor.shape[1] != DESCRIPTOR_WIDTH:

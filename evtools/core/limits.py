@@ -37,6 +37,12 @@ def check_fraction(name: str, value: float) -> float:
     return float(value)
 
 
+def check_seed(seed: object) -> int:
+    if not isinstance(seed, (int, Integral)) or not 0 <= int(seed) < 2**64:
+        raise SettingsError(f"--seed must be a whole number from 0, not {seed!r}")
+    return int(seed)
+
+
 def check_size(size: Size) -> Size:
     if len(size) != 2:
         raise SettingsError(f"a size is (width, height), not {size!r}")

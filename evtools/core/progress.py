@@ -1,6 +1,7 @@
 """How a job reports on itself."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 Progress = Callable[[float, int], None]
 """Called as a job runs, with the fraction that is done and the number of events so far."""
@@ -8,3 +9,14 @@ Progress = Callable[[float, int], None]
 
 def silent(fraction: float, n_events: int) -> None:
     pass
+
+
+class Status(NamedTuple):
+    """How far one stage of a job has come. `facts` is for people to read."""
+
+    stage: str
+    fraction: float
+    facts: str = ""
+
+
+Watch = Callable[[Status], None]

@@ -12,6 +12,7 @@ class Window:
 
     The bounds of a window cut by count are its first and last event's times. `t_anchor` is
     the timestamp that the window was cut at, and `frame` the nearest frame, if asked for.
+    `first` counts the events before it, from the first that was read.
     """
 
     events: Events
@@ -19,3 +20,4 @@ class Window:
     t_end: int
     t_anchor: int | None = None
     frame: Frame | None = None
+    first: int = 0

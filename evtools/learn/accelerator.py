@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from evtools.core.choices import Accelerator
-from evtools.core.errors import SettingsError
+from evtools.core.errors import LimitError, SettingsError
 
 
 def torch_device(accelerator: Accelerator) -> torch.device:
@@ -30,3 +30,13 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def within_gpu_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise LimitError(
+            "the GPU is out of memory. Lower --batch-size or --image-size, or use --accelerator cpu"
+        ) from error

@@ -32,8 +32,11 @@ def model_revision(name: str) -> str:
     folder = model_folder(name)
     if not Path(name).expanduser().is_dir():
         return f"{name} {folder.name}"
-    settings = [path for file in _SETTINGS if (path := folder / file).exists()]
-    return content_hash(*settings, *_weights(folder))
+    return content_hash(*model_files(folder))
+
+
+def model_files(folder: Path) -> list[Path]:
+    return [*(path for file in _SETTINGS if (path := folder / file).exists()), *_weights(folder)]
 
 
 def _cached(name: str) -> Path | None:

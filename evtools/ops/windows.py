@@ -155,7 +155,7 @@ def _by_duration(backlog: _Backlog, windows: Windows) -> Iterator[Window]:
         assert backlog.newest_us is not None
         if backlog.newest_us < (end_us - 1 if windows.drop_last else start_us):
             return
-        yield Window(backlog.take(first, stop), start_us, end_us)
+        yield Window(backlog.take(first, stop), start_us, end_us, first=first)
 
 
 def _by_count(backlog: _Backlog, count: int, drop_last: bool) -> Iterator[Window]:
@@ -164,15 +164,16 @@ def _by_count(backlog: _Backlog, count: int, drop_last: bool) -> Iterator[Window
         events = backlog.take(first, first + count)
         if len(events) < (count if drop_last else 1):
             return
-        yield Window(events, int(events.t[0]), int(events.t[-1]))
+        yield Window(events, int(events.t[0]), int(events.t[-1]), first=first)
 
 
 def _duration_at(backlog: _Backlog, windows: Windows, times: Array) -> Iterator[Window]:
     for t_us in times.tolist():
         start_us = t_us - windows.share_before(windows.length_us)
         end_us = start_us + windows.length_us
-        events = backlog.take(backlog.seek(start_us), backlog.find(end_us + 1))
-        yield Window(events, start_us, end_us, t_us)
+        first = backlog.seek(start_us)
+        events = backlog.take(first, backlog.find(end_us + 1))
+        yield Window(events, start_us, end_us, t_us, first=first)
 
 
 def _count_at(backlog: _Backlog, windows: Windows, count: int, times: Array) -> Iterator[Window]:
@@ -182,4 +183,4 @@ def _count_at(backlog: _Backlog, windows: Windows, count: int, times: Array) -> 
         first = backlog.seek(t_us + (windows.anchor == "end"), keep=before) - before
         events = backlog.take(first, first + count)
         start_us, end_us = (int(events.t[0]), int(events.t[-1])) if len(events) else (t_us, t_us)
-        yield Window(events, start_us, end_us, t_us)
+        yield Window(events, start_us, end_us, t_us, first=max(first, 0))

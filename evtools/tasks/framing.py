@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evtools.core.bands import BandName, band_key
 from evtools.core.errors import InputError, reading
+from evtools.core.limits import Size
 from evtools.core.picking import Wanted, band_keys
 from evtools.core.reader import Band, Device
 from evtools.core.recording import Recording
@@ -19,6 +20,15 @@ _COLOUR_REACH_NM = 40
 
 def has_frames(recording: Recording) -> bool:
     return recording.reader.may_hold(Frame) and next(recording.frames(), None) is not None
+
+
+def check_on_sensor(sensor: Size | None, frames: Size) -> None:
+    if sensor is not None and sensor != frames:
+        raise InputError(
+            f"its frames are {frames[0]}x{frames[1]} and its sensor is {sensor[0]}x{sensor[1]}, "
+            "so boxes would not fit the events. Pack the frames as a device of their own, "
+            "with --align"
+        )
 
 
 def rgb_frames(

@@ -15,17 +15,19 @@ from evtools.core.paths import absolute
 from evtools.core.recording import Recording, printable
 from evtools.formats.labels.label_set import LabelSet
 from evtools.formats.labels.tables import class_list, drawable
-from evtools.tasks.batch import inputs_of, stem_of
+from evtools.tasks.batch import InputsIn, inputs_of, stem_of
 from evtools.tasks.combining import has_labels, holder
 from evtools.tasks.folders import recordings_in
 from evtools.tasks.framing import has_frames
 
 
-def named_recordings(sources: Sequence[Path], output: Path | None) -> dict[str, Path]:
+def named_recordings(
+    sources: Sequence[Path], output: Path | None, inputs_in: InputsIn = recordings_in
+) -> dict[str, Path]:
     """Each recording that these stand for, by its stem, or as `day/drive` among namesakes."""
     namesakes: dict[str, dict[Path, Path]] = defaultdict(dict)
     # A link to a recording is that recording, and must not land in a second split.
-    paths_by_file = {p.resolve(): p for p in inputs_of(sources, recordings_in, output)[0][::-1]}
+    paths_by_file = {p.resolve(): p for p in inputs_of(sources, inputs_in, output)[0][::-1]}
     for path in reversed(paths_by_file.values()):
         namesakes[stem_of(path)][absolute(path)] = path
     named = {}

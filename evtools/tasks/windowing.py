@@ -56,7 +56,7 @@ class Cutter:
         self._milestones: deque[tuple[int, float]] = deque()
         self._fraction_read = 0.0
         self.framed = holder(self._recording, has_frames, pixels=True) if with_frames else None
-        self.times = None if windows.at is None else _anchor_times(recording, windows, self.framed)
+        self.times = None if windows.at is None else anchor_times(recording, windows, self.framed)
         if self.times is not None:
             self._check_number(len(self.times))
 
@@ -168,7 +168,7 @@ def timestamp_file(windows: Windows) -> Path | None:
     return Path(at) if isinstance(at, str | PathLike) else None
 
 
-def _anchor_times(recording: Recording, windows: Windows, framed: Recording | None) -> Array:
+def anchor_times(recording: Recording, windows: Windows, framed: Recording | None) -> Array:
     at = windows.at
     if path := timestamp_file(windows):
         if not path.is_file():

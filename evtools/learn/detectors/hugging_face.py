@@ -16,22 +16,40 @@ from evtools.core.columns import Array
 from evtools.core.detector import Detections
 from evtools.core.errors import InputError
 from evtools.learn.detectors.pooled import Settings
-from evtools.learn.detectors.torch_network import TorchNetwork
+from evtools.learn.detectors.torch_network import TensorNetwork
 
 _SAFELY = {"local_files_only": True, "trust_remote_code": False}
 
 
-class HuggingFace(TorchNetwork):
-    def __init__(self, name: str, folder: Path, settings: Settings) -> None:
+def open_hugging_face(name: str, folder: Path, settings: Settings) -> "HuggingFace":
+    return HuggingFace(*load_model(name, folder), settings)
+
+
+def sides_of(processor: Any, image_size: int | None) -> dict[str, int]:
+    sides = {key: value for key, value in dict(processor.size).items() if value}
+    if not image_size:
+        return sides
+    keys = ["shortest_edge", "longest_edge"] if "shortest_edge" in sides else list(sides)
+    return dict.fromkeys(keys, image_size)
+
+
+def processed(processor: Any, frames: list[Array], sides: dict[str, int]) -> Any:
+    return processor(
+        images=[frame.copy() for frame in frames],
+        size=sides,
+        input_data_format="channels_last",
+        return_tensors="pt",
+    )
+
+
+class HuggingFace(TensorNetwork):
+    """It changes the model that it is given."""
+
+    def __init__(self, processor: Any, model: Any, settings: Settings) -> None:
         super().__init__(settings)
-        self._processor, model = _load(name, folder)
+        self._processor, self._sides = processor, sides_of(processor, settings.image_size)
         self._names = {int(key): str(value) for key, value in model.config.id2label.items()}
         self.classes = [self._names[number] for number in sorted(self._names)]
-        sides = {key: value for key, value in dict(self._processor.size).items() if value}
-        if settings.image_size:
-            keys = ["shortest_edge", "longest_edge"] if "shortest_edge" in sides else list(sides)
-            sides = dict.fromkeys(keys, settings.image_size)
-        self._sides = sides
         self._model = model.eval().to(self.device)
         if not self.on_gpu:
             _tune_for_cpu(self._model)
@@ -40,29 +58,32 @@ class HuggingFace(TorchNetwork):
         return min(self._sides.values()) * max(self._sides.values())
 
     def __call__(self, frames: list[Array], min_score: float) -> list[Detections]:
-        inputs = self._processor(
-            images=[frame.copy() for frame in frames],
-            size=self._sides,
-            input_data_format="channels_last",
-            return_tensors="pt",
-        )
+        inputs = processed(self._processor, frames, self._sides)
         with self.device_turn:
-            outputs = self._model(**inputs.to(self.device))
-            # Its own threshold leaves out a box that scores just that much.
-            found = self._processor.post_process_object_detection(
-                outputs, threshold=-1, target_sizes=[frame.shape[:2] for frame in frames]
+            return self._detections(self._model(**inputs.to(self.device)), frames[0].shape[:2])
+
+    def find(
+        self, pixels: torch.Tensor, shape: tuple[int, ...], min_score: float
+    ) -> list[Detections]:
+        return self._detections(self._model(pixels), shape)
+
+    def _detections(self, outputs: Any, shape: tuple[int, ...]) -> list[Detections]:
+        # Its own threshold leaves out a box that scores just that much.
+        found = self._processor.post_process_object_detection(
+            outputs, threshold=-1, target_sizes=[shape] * len(outputs.logits)
+        )
+        return [
+            Detections(
+                one["boxes"].cpu().numpy(),
+                one["scores"].cpu().numpy(),
+                [self._names.get(number, str(number)) for number in one["labels"].tolist()],
             )
-            return [
-                Detections(
-                    one["boxes"].cpu().numpy(),
-                    one["scores"].cpu().numpy(),
-                    [self._names.get(number, str(number)) for number in one["labels"].tolist()],
-                )
-                for one in found
-            ]
+            for one in found
+        ]
 
 
-def _load(name: str, folder: Path) -> tuple[Any, Any]:
+def load_model(name: str, folder: Path) -> tuple[Any, Any]:
+    """The image processor and the model."""
     try:
         with _quiet_and_offline():
             model, report = AutoModelForObjectDetection.from_pretrained(

@@ -15,11 +15,13 @@ from evtools.learn.detectors.function import FunctionDetector
 from evtools.learn.detectors.pooled import Network, PooledDetector, Settings
 from evtools.learn.extras import require
 from evtools.learn.hub import model_folder, model_revision
+from evtools.learn.runs.description import is_run
+from evtools.learn.runs.run import Run
 from evtools.learn.weights import checkpoint_file, content_hash, is_official
 
 Model = str | os.PathLike[str] | Callable[[Array], Any] | Detector
 
-_FORMS = "A model is an ultralytics checkpoint (.pt), hf:NAME, mtcnn or yunet:PATH"
+_FORMS = "A model is an ultralytics checkpoint (.pt), hf:NAME, mtcnn, yunet:PATH or a run's folder"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
@@ -49,7 +51,19 @@ def as_detector(
     # Only a text has a prefix: a path is always a checkpoint's.
     if isinstance(model, str) and kind.lower() in _PREFIXED:
         return _PREFIXED[kind.lower()](rest, settings)
-    return _checkpoint(Path(model).expanduser(), settings)
+    path = Path(model).expanduser()
+    return _run(path, settings) if is_run(path) else _checkpoint(path, settings)
+
+
+def _run(path: Path, settings: Settings) -> Detector:
+    run = Run(path, settings.image_size)
+    if run.input.kind != "frames":
+        raise InputError(
+            f"{path}: was trained on events, and takes no frames. Use `evtools detect run`"
+        )
+    return run.detector(
+        accelerator=settings.accelerator, threads=settings.threads, batch_size=settings.batch_size
+    )
 
 
 def _checkpoint(path: Path, settings: Settings) -> Detector:
@@ -68,7 +82,7 @@ def _checkpoint(path: Path, settings: Settings) -> Detector:
     return PooledDetector(
         path.stem,
         lambda: f"{library}, {content_hash(checkpoint_file(path))}",
-        lambda: _load("yolo:Yolo", checkpoint_file(path), settings),
+        lambda: _load("yolo:open_yolo", checkpoint_file(path), settings),
         settings,
     )
 
@@ -83,7 +97,7 @@ def _hugging_face(name: str, settings: Settings) -> Detector:
     return PooledDetector(
         folder.resolve().name,
         lambda: f"{library}, {model_revision(name)}",
-        lambda: _load("hugging_face:HuggingFace", name, model_folder(name), settings),
+        lambda: _load("hugging_face:open_hugging_face", name, model_folder(name), settings),
         settings,
     )
 

@@ -64,6 +64,10 @@ class Network(ABC):
     def __call__(self, frames: list[Array], min_score: float) -> list[Detections]:
         """The frames are of one size. Boxes under `min_score` may be left in."""
 
+    def checked(self, frame: Array) -> Array:
+        """With height and width as its first axes."""
+        return checked_frame(frame)
+
     def input_pixels(self, height: int, width: int) -> int:
         return height * width
 
@@ -137,7 +141,7 @@ class PooledDetector(Detector):
     def _batches(self, frames: Iterable[Array]) -> Iterator[list[Array]]:
         network = self._network
         budget = _GPU_PIXELS if network.on_gpu else _CPU_PIXELS
-        for (height, width), alike in groupby(map(checked_frame, frames), lambda f: f.shape[:2]):
+        for (height, width), alike in groupby(map(network.checked, frames), lambda f: f.shape[:2]):
             size = self._settings.batch_size or min(
                 budget // network.input_pixels(height, width),
                 _FRAME_PIXELS // (height * width),

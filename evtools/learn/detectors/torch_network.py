@@ -1,13 +1,14 @@
 """What the networks that run on torch share."""
 
 import threading
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 import torch
 
-from evtools.core.errors import LimitError
-from evtools.learn.accelerator import torch_device, torch_threads
+from evtools.core.detector import Detections
+from evtools.learn.accelerator import torch_device, torch_threads, within_gpu_memory
 from evtools.learn.detectors.pooled import Network, Settings
 
 
@@ -31,11 +32,16 @@ class TorchNetwork(Network):
         # Setting the count empties oneDNN's cache, so a worker does it once.
         if is_worker and torch.get_num_threads() != threads:
             torch.set_num_threads(threads)
-        try:
-            with nullcontext() if is_worker else torch_threads(threads), torch.inference_mode():
-                yield
-        except torch.OutOfMemoryError as error:
-            raise LimitError(
-                "the GPU is out of memory. Lower --batch-size or --image-size, or use "
-                "--accelerator cpu"
-            ) from error
+        counted = nullcontext() if is_worker else torch_threads(threads)
+        with within_gpu_memory(), counted, torch.inference_mode():
+            yield
+
+
+class TensorNetwork(TorchNetwork):
+    """One whose steps after resizing also serve a graft, which prepares its own input."""
+
+    @abstractmethod
+    def find(
+        self, pixels: torch.Tensor, shape: tuple[int, ...], min_score: float
+    ) -> list[Detections]:
+        """From the model's own input, for frames of this height and width. Hold `device_turn`."""

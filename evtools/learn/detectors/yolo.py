@@ -14,7 +14,7 @@ from evtools.core.labels import N_LANDMARKS
 from evtools.learn.detectors.onednn import fuse_activations
 from evtools.learn.detectors.pooled import Settings, Spares
 from evtools.learn.detectors.sparse_head import SparseHead
-from evtools.learn.detectors.torch_network import TorchNetwork
+from evtools.learn.detectors.torch_network import TensorNetwork
 from evtools.learn.ultralytics import load_network, tamed, task_of
 from evtools.ops.boxes.overlap import nms
 from evtools.ops.opencv import cv2
@@ -25,31 +25,67 @@ with tamed():
     from ultralytics.utils import checks, ops
 
 # The defaults of `predict`.
-_IOU = 0.7
-_MAX_BOXES = 300
+IOU = 0.7
+MAX_BOXES = 300
 _MIN_STRIDE = 32
 _MASKS_AT_ONCE = 16
 
 
-class Yolo(TorchNetwork):
-    def __init__(self, path: Path, settings: Settings) -> None:
+def open_yolo(path: Path, settings: Settings) -> "Yolo":
+    return Yolo(load_yolo(path), settings)
+
+
+def load_yolo(path: Path) -> Any:
+    model = load_network(path)
+    _check_usable(path, task_of(model.yaml), channels_of(model))
+    return model
+
+
+def channels_of(model: Any) -> int:
+    return model.yaml.get("channels", 3)
+
+
+def is_rtdetr(model: Any) -> bool:
+    return isinstance(model.model[-1], RTDETRDecoder)
+
+
+def letterbox_of(model: Any, image_size: int | None) -> Any:
+    stride = max(int(model.stride.max()), _MIN_STRIDE)
+    with tamed():
+        size = checks.check_imgsz(image_size or model.args["imgsz"], stride, min_dim=2)
+    return LetterBox(size, auto=not is_rtdetr(model), scale_fill=is_rtdetr(model), stride=stride)
+
+
+def fused(model: Any) -> Any:
+    """Change the model as `predict` does: one with two heads uses the one that needs NMS."""
+    with tamed():
+        model.end2end = False
+        return model.fuse(verbose=False).requires_grad_(False)
+
+
+def needs_nms(model: Any) -> bool:
+    return not (model.end2end or is_rtdetr(model))
+
+
+def with_best_class(columns: torch.Tensor, n_classes: int) -> torch.Tensor:
+    """From the output for one frame of a head that needs NMS: rows of box, score and class."""
+    boxes, scores, rest = columns.T.tensor_split([4, 4 + n_classes], dim=1)
+    best, classes = scores.max(dim=1, keepdim=True)
+    return torch.cat([boxes, best, classes, rest], dim=1)
+
+
+class Yolo(TensorNetwork):
+    """It changes the model that it is given."""
+
+    def __init__(self, model: Any, settings: Settings) -> None:
         super().__init__(settings)
-        model = load_network(path)
-        self._channels = model.yaml.get("channels", 3)
+        self._channels = channels_of(model)
         self._task = task_of(model.yaml)
-        _check_usable(path, self._task, self._channels)
         self.classes = [str(model.names[number]) for number in range(len(model.names))]
-        self._is_rtdetr = isinstance(model.model[-1], RTDETRDecoder)
-        stride = max(int(model.stride.max()), _MIN_STRIDE)
-        with tamed():
-            size = checks.check_imgsz(settings.image_size or model.args["imgsz"], stride, min_dim=2)
-            # As in `predict`, a model with two heads uses the one that needs NMS.
-            model.end2end = False
-            model = model.fuse(verbose=False).requires_grad_(False)
-        self._needs_nms = not (model.end2end or self._is_rtdetr)
-        self._letterbox = LetterBox(
-            size, auto=not self._is_rtdetr, scale_fill=self._is_rtdetr, stride=stride
-        )
+        self._is_rtdetr = is_rtdetr(model)
+        self._letterbox = letterbox_of(model, settings.image_size)
+        model = fused(model)
+        self._needs_nms = needs_nms(model)
         model = model.to(self.device)
         if self.device.type != "mps":
             model = model.to(memory_format=torch.channels_last)
@@ -67,14 +103,21 @@ class Yolo(TorchNetwork):
 
     def __call__(self, frames: list[Array], min_score: float) -> list[Detections]:
         pictures = np.stack([self._letterbox(image=self._shown(frame)) for frame in frames])
-        with self.device_turn, self._models.borrow() as model:
+        with self.device_turn:
             pixels = torch.from_numpy(pictures).to(self.device).permute(0, 3, 1, 2)
-            output = model(pixels.float().div_(255))
+            return self.find(pixels.float().div_(255), frames[0].shape[:2], min_score)
+
+    def find(
+        self, pixels: torch.Tensor, shape: tuple[int, ...], min_score: float
+    ) -> list[Detections]:
+        seen = tuple(pixels.shape[2:])
+        with self._models.borrow() as model:
+            output = model(pixels)
             if self._head:
                 tables = [_suppressed(rows) for rows in self._head(output, min_score)]
             else:
-                tables = self._tables(output[0], min_score, pictures.shape[1:3])
-        return [self._in_frame(rows, pictures.shape[1:3], frames[0].shape[:2]) for rows in tables]
+                tables = self._tables(output[0], min_score, seen)
+        return [self._in_frame(rows, seen, shape) for rows in tables]
 
     def _shown(self, frame: Array) -> Array:
         return frame if self._channels == 3 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)[..., None]
@@ -85,13 +128,11 @@ class Yolo(TorchNetwork):
         tables = []
         for number, rows in enumerate(predictions):
             if self._needs_nms:
-                boxes, scores, rest = rows.T.tensor_split([4, 4 + len(self.classes)], dim=1)
-                best, classes = scores.max(dim=1, keepdim=True)
-                rows = torch.cat([boxes, best, classes, rest], dim=1)
+                rows = with_best_class(rows, len(self.classes))
             rows = rows[rows[:, 4] >= min_score].cpu().numpy()
             if self._needs_nms or self._is_rtdetr:
                 rows[:, :4] = ops.xywh2xyxy(rows[:, :4])
-            rows = _suppressed(rows) if self._needs_nms else rows[:_MAX_BOXES]
+            rows = _suppressed(rows) if self._needs_nms else rows[:MAX_BOXES]
             if prototypes is not None and len(rows):
                 rows = rows[_has_mask(rows, prototypes[number], shape)]
             tables.append(rows)
@@ -124,7 +165,7 @@ def _check_usable(path: Path, task: str, channels: int) -> None:
 
 
 def _suppressed(rows: Array) -> Array:
-    return rows[nms(rows[:, :4], rows[:, 4], _IOU, rows[:, 5])[:_MAX_BOXES]]
+    return rows[nms(rows[:, :4], rows[:, 4], IOU, rows[:, 5])[:MAX_BOXES]]
 
 
 def _has_mask(rows: Array, prototypes: torch.Tensor, shape: tuple[int, ...]) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from numbers import Integral
 from typing import Literal
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from evtools.core.errors import InputError, SettingsError
 from evtools.core.events import Events, whole_numbers
-from evtools.core.limits import check_positive
+from evtools.core.limits import check_positive, check_seed
 from evtools.core.ordering import merge_bands
 from evtools.core.parallel import Crew, thread_count
 from evtools.core.samples import Frame
@@ -58,7 +57,7 @@ class Simulator:
         self._n_steps = check_upsample(upsample)
         self._detect_cuts = detect_cuts
         self._dark_value = dark_value and check_range("dark_value", dark_value, 1e-30, 1e30)
-        self._seed = check_seed(seed)
+        self._seed = check_seeds(seed)
         self._threads = thread_count(threads)
         self.cuts_us: list[int] = []
         self.n_scene_events = 0
@@ -143,8 +142,5 @@ def check_upsample(upsample: Upsample) -> int | None:
     return check_positive("--upsample", upsample, MAX_UPSAMPLE)
 
 
-def check_seed(seed: int | Sequence[int]) -> list[int]:
-    parts = list(seed) if isinstance(seed, Sequence) else [seed]
-    if not all(isinstance(part, Integral) and part >= 0 for part in parts):
-        raise SettingsError(f"--seed must be a whole number from 0, not {seed!r}")
-    return [int(part) for part in parts]
+def check_seeds(seed: int | Sequence[int]) -> list[int]:
+    return list(map(check_seed, seed if isinstance(seed, Sequence) else [seed]))

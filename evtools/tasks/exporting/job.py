@@ -24,10 +24,10 @@ from evtools.tasks.combining import has_events
 from evtools.tasks.exporting import encoding, layouts
 from evtools.tasks.exporting.choosing import Choice, file_stems
 from evtools.tasks.exporting.pictures import Picture
-from evtools.tasks.exporting.splits import IN_A_GAP, NAMES, Splits
 from evtools.tasks.exporting.survey import Source, View, survey
 from evtools.tasks.label_lookup import named_recordings, with_classes
 from evtools.tasks.opening import AnyPath, Selection, open_recording
+from evtools.tasks.splits import IN_A_GAP, NAMES, Splits
 
 # A thread takes about a millisecond of work at a time.
 _BATCH_BYTES = 2**19

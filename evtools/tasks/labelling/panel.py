@@ -1,25 +1,22 @@
 """The detectors at work on one recording."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
 
-from evtools.core.classes import ClassMap, class_key
+from evtools.core.classes import ClassMap
 from evtools.core.columns import Array
-from evtools.core.errors import InputError, SettingsError
-from evtools.core.labels import column
+from evtools.core.labels import column, has_area
 from evtools.core.numbering import ClassNumbers
 from evtools.core.progress import Progress
 from evtools.core.samples import Boxes, Frame
 from evtools.tasks.labelling.members import Member
 from evtools.tasks.labelling.saved import SavedOutput
-
-_LISTED_CLASSES = 12
+from evtools.tasks.predicting import timed_detections
 
 
 class Seat(NamedTuple):
@@ -57,16 +54,8 @@ class Panel:
 
     def check_classes(self, asked: Iterable[str], labelled: Sequence[str]) -> None:
         """Refuse a class that was asked for and that nothing has, as after a slip in typing."""
-        own = self.own_classes()
-        new = map(self._classes.renamed, [*own, *labelled])
-        known = set(map(class_key, [*own, *labelled, *new]))
-        for name in asked if self.knows_all_classes else ():
-            if class_key(name) not in known:
-                listed = get_close_matches(name, own) or own[:_LISTED_CLASSES]
-                more = f" and {len(own) - len(listed):,} more" * (len(own) > len(listed))
-                raise SettingsError(
-                    f"no detector has the class {name}. They have {', '.join(listed)}{more}"
-                )
+        if self.knows_all_classes:
+            self._classes.check(asked, self.own_classes(), labelled)
 
     def infer(
         self, frames_between: Callable[[int, int], Iterator[Frame]], progress: Progress
@@ -96,9 +85,8 @@ class Panel:
             member, boxes = seat.member, seat.saved.boxes_at(times)
             names = np.array([name or "" for name in self.classes_of(seat)], object)
             ids = np.array([numbers.of(name) if name else 0 for name in names], np.int32)
-            corners = boxes.descriptor[:, :4]
-            has_area = np.isfinite(corners).all(axis=1) & (corners[:, 2:] > corners[:, :2]).all(1)
-            is_wanted, scores = has_area & (names != "")[boxes.class_id], column(boxes, "score")
+            is_wanted = has_area(boxes) & (names != "")[boxes.class_id]
+            scores = column(boxes, "score")
             best = float(scores.max(where=is_wanted, initial=self.best_scores[member.name]))
             self.best_scores[member.name] = best
             boxes = boxes[is_wanted & (scores >= member.confidence)]
@@ -110,25 +98,16 @@ class Panel:
 def _run(
     seat: Seat, frames: Iterator[Frame], wanted: set[int], advance: Callable[[], None]
 ) -> None:
-    member, under_way = seat.member, deque[int]()
-
-    def pictures() -> Iterator[Array]:
+    def pictures() -> Iterator[tuple[int, Array]]:
         for frame in frames:
             # Of several frames with one time, the first stands for all.
             if frame.t in wanted:
                 wanted.remove(frame.t)
-                under_way.append(frame.t)
-                yield frame.pixels
+                yield frame.t, frame.pixels
 
-    out_of_step = InputError(f"the detector {member.name} must give one result for each frame")
-    results = member.detector.detect(pictures(), member.min_score)
-    # Closing it ends its threads, before the recording closes.
-    with closing(results) if isinstance(results, Generator) else nullcontext():
-        for found in results:
-            if not under_way:
-                raise out_of_step
-            seat.saved.add(under_way.popleft(), found, member.min_score)
+    member = seat.member
+    with closing(timed_detections(member.detector, pictures(), member.min_score)) as results:
+        for t_us, found in results:
+            seat.saved.add(t_us, found, member.min_score)
             advance()
-    if under_way:
-        raise out_of_step
     seat.saved.commit()

@@ -67,10 +67,7 @@ class SavedOutput:
         if not self._class_ids.keys() >= set(found.classes):
             self.list_classes(found.classes, are_declared=False)
         rows = np.empty(len(found.scores), _ROW)
-        rows["descriptor"] = np.nan
-        rows["descriptor"][:, :4] = np.reshape(found.corners, (-1, 4))
-        if found.landmarks is not None:
-            rows["descriptor"][:, 4:] = np.reshape(found.landmarks, (-1, DESCRIPTOR_WIDTH - 4))
+        rows["descriptor"] = found.descriptor()
         rows["score"] = found.scores
         rows["class_id"] = [self._class_ids[name] for name in found.classes]
         self._unsaved.append((t_us, min_score, rows.tobytes()))

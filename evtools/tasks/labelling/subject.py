@@ -16,7 +16,7 @@ from evtools.core.samples import Boxes, Frame
 from evtools.ops.boxes.counting import events_in_boxes
 from evtools.ops.colour import Levels
 from evtools.tasks.combining import check_together, has_events, has_labels, holder
-from evtools.tasks.framing import has_frames, rgb_frames, shown_channels
+from evtools.tasks.framing import check_on_sensor, has_frames, rgb_frames, shown_channels
 from evtools.tasks.opening import Selection, holds_nothing
 
 
@@ -37,12 +37,7 @@ class Subject:
         self.size = width, height
         with reading(recording.path):
             self.channels = shown_channels(self.framed.camera, n_channels, self.bands)
-            if (sensor := self.framed.stated_size) not in (None, self.size):
-                raise InputError(
-                    f"its frames are {width}x{height} and its sensor is {sensor[0]}x{sensor[1]}, "
-                    "so boxes would not fit the events. Pack the frames as a device of their own, "
-                    "with --align"
-                )
+            check_on_sensor(self.framed.stated_size, self.size)
 
     def _frame_times(self) -> Array:
         try:

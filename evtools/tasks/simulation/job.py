@@ -15,7 +15,7 @@ from evtools.core.wording import listed
 from evtools.formats.labels.reading import read_labels
 from evtools.formats.sinks.registry import extension
 from evtools.ops.simulation.sensor import Sensor
-from evtools.ops.simulation.simulator import Upsample, check_seed, check_upsample
+from evtools.ops.simulation.simulator import Upsample, check_seeds, check_upsample
 from evtools.ops.simulation.stills import Motion
 from evtools.tasks.batch import Pair, pair_up, run_each
 from evtools.tasks.folders import clips_in
@@ -60,7 +60,7 @@ def simulate(
     """
     paths = paths_of(sources)
     check_upsample(upsample)
-    check_seed(seed)
+    check_seeds(seed)
     settings = Settings(
         sensor=sensor,
         bands=_band_keys(selection.pop("bands", None)),

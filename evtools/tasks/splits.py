@@ -9,6 +9,7 @@ from evtools.core.choices import SplitBy, check_choice
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, SettingsError, note
 from evtools.core.labels import Labels
+from evtools.core.limits import check_seed
 from evtools.formats.labels.clock import nearest
 
 NAMES = "train", "val", "test"
@@ -31,8 +32,7 @@ class Splits:
         check_choice("--split-by", self.by, SplitBy)
         if not (self.val >= 0 and self.test >= 0 and self.val + self.test < 1):
             raise SettingsError("--val and --test are fractions, which must add up to less than 1")
-        if not isinstance(self.seed, int) or self.seed < 0:
-            raise SettingsError(f"--seed must be a whole number from 0, not {self.seed!r}")
+        check_seed(self.seed)
         if self.gap_us is not None and self.by == "recording":
             raise SettingsError("--gap goes with --split-by time")
 
@@ -43,21 +43,25 @@ class Splits:
 
     def assign(self, labels: Sequence[Labels], window_us: int) -> list[Array]:
         """For each recording, the split of each labelled time."""
+        has_box = np.concatenate([np.isin(each.times, each.boxes.t) for each in labels])
+        return self.of_times([each.times for each in labels], window_us, has_box)
+
+    def of_times(self, times: Sequence[Array], window_us: int, has_box: Array) -> list[Array]:
+        """`has_box` runs through the times of all the recordings. Each split gets such a time."""
         splits = {TRAIN, *self.held_out}
-        has_enough = len(labels) >= len(splits)
+        has_enough = len(times) >= len(splits)
         if self.by == "recording" and not has_enough:
             raise InputError(
-                f"{len(splits)} splits need as many recordings, and there are {len(labels)}. Give "
+                f"{len(splits)} splits need as many recordings, and there are {len(times)}. Give "
                 "--split-by time"
             )
         by_time = self.by == "time" or not has_enough or self.gap_us is not None
-        has_box = np.concatenate([np.isin(each.times, each.boxes.t) for each in labels])
         random, boxless = np.random.default_rng(self.seed), None
         for _ in range(_DRAWS):
             if by_time:
-                drawn = [self._by_time(each.times, window_us, random) for each in labels]
+                drawn = [self._by_time(each, window_us, random) for each in times]
             else:
-                drawn = self._by_recording([len(each.times) for each in labels], random)
+                drawn = self._by_recording(list(map(len, times)), random)
             joined = np.concatenate(drawn)
             if splits <= {*np.unique(joined[has_box])}:
                 return drawn

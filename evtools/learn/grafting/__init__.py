@@ -1,0 +1,1 @@
+"""Network grafting, after Hu, Delbruck and Liu (2020)."""

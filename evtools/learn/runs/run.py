@@ -1,0 +1,97 @@
+"""A finished run, loaded for use."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evtools.core.choices import Accelerator
+from evtools.core.detector import Detector
+from evtools.core.errors import InputError
+from evtools.core.paths import absolute
+from evtools.core.recording import printable
+from evtools.learn.detectors.pooled import PooledDetector, Settings
+from evtools.learn.extras import require
+from evtools.learn.runs.description import FILE, WEIGHTS, read_description
+from evtools.learn.weights import content_hash
+
+if TYPE_CHECKING:
+    from evtools.learn.grafting.graft import Graft
+    from evtools.learn.grafting.teachers import Teacher
+
+
+class Run:
+    """The folder that `graft train` wrote. Its networks load when they are first needed."""
+
+    def __init__(self, path: str | os.PathLike[str], image_size: int | None = None) -> None:
+        self.path = Path(path)
+        self.name = printable(absolute(self.path).name)
+        self.description = read_description(self.path)
+        self.input = self.description.input
+        self._image_size = image_size or self.description.image_size
+        if not (self.path / WEIGHTS).is_file():
+            raise InputError(
+                f"{path}: has no {WEIGHTS}, as its training did not end. Repeat that command with "
+                "--resume"
+            )
+        self._library = require(str(path), "safetensors", "torch")
+
+    @property
+    def channels(self) -> int:
+        return self.input.channels(len(self.description.band_names))
+
+    @cached_property
+    def teacher(self) -> "Teacher":
+        from evtools.learn.grafting.loading import load_teacher
+
+        return load_teacher(self._teacher_model, self._image_size)
+
+    @cached_property
+    def graft(self) -> "Graft":
+        """A torch module, on the CPU. It takes what `teacher.prepared` gives."""
+        from evtools.learn.grafting.loading import graft_of
+        from evtools.learn.runs.folder import tensors_in
+
+        described = self.description
+        graft = graft_of(
+            self.teacher, (described.front, described.middle), self.input, self.channels
+        )
+        with tensors_in(self.path / WEIGHTS) as tensors:
+            if tensors.keys() != graft.front_weights().keys():
+                raise ValueError("it has other layers than the front")
+            graft.network.load_state_dict(tensors, strict=False)
+        return graft
+
+    def detector(
+        self,
+        *,
+        accelerator: Accelerator = "auto",
+        threads: int | None = None,
+        batch_size: int | None = None,
+    ) -> Detector:
+        """Its `detect` takes (C, H, W) float32 grids, or frames if the run was trained on those."""
+        settings = Settings(accelerator, threads, self._image_size, batch_size)
+
+        def load() -> Any:
+            from evtools.learn.grafting.detector import Grafted
+
+            return Grafted(self.teacher, self.graft, self.input, self.channels, settings)
+
+        def identify() -> str:
+            return f"{self._library}, {content_hash(self.path / FILE, self.path / WEIGHTS)}"
+
+        return PooledDetector(self.name, identify, load, settings)
+
+    def teacher_detector(self, **settings: Any) -> Detector:
+        from evtools.learn.detectors.loading import as_detector
+
+        detector = as_detector(self._teacher_model, image_size=self._image_size, **settings)
+        detector.name = self.description.teacher
+        return detector
+
+    @property
+    def _teacher_model(self) -> str | Path:
+        path = self.path / self.description.teacher_file
+        if not path.exists():
+            raise InputError(f"{path}: no such file. Copy the whole of the run's folder")
+        return f"hf:{absolute(path)}" if path.is_dir() else path

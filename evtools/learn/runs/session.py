@@ -1,0 +1,66 @@
+"""Training into a run's folder: its metrics, its curves, and checkpoints to resume from."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from time import monotonic
+
+from evtools.core.progress import Status, Watch
+from evtools.learn.runs import folder as files
+from evtools.learn.runs.curves import curves_png
+from evtools.learn.runs.folder import RunFolder, tensors_in
+from evtools.learn.training import Trainer
+
+Row = dict[str, float | None]
+"""Of `metrics.csv`."""
+
+_N_SCORINGS = 10
+_CHECKPOINT_SECONDS = 20
+_MAX_STEPS_A_ROW = 500
+
+
+def train_into(
+    folder: RunFolder,
+    trainer: Trainer,
+    score: Callable[[], float | None],
+    threads: int,
+    watch: Watch,
+) -> list[Row]:
+    """A row for each epoch, or for part of a long one. Its seconds leave out `score`."""
+    rows: list[Row] = []
+    if (checkpoint := folder.path / files.CHECKPOINT).exists():
+        with tensors_in(checkpoint) as tensors:
+            trainer.restore(tensors)
+        rows = [row for row in folder.read_metrics() if (row["step"] or 0) <= trainer.step]
+    seconds = (rows[-1]["seconds"] or 0.0) if rows else 0.0
+    scores = [row["ap50"] for row in rows if row["ap50"] is not None]
+    totals, n_summed = Counter[str](), 0
+    started = saved = monotonic()
+    with closing(trainer.steps(threads)) as steps:
+        for terms in steps:
+            totals.update(terms)
+            n_summed += 1
+            step, epoch = trainer.step, trainer.step / trainer.steps_per_epoch
+            facts = f"epoch {epoch:.0f}, loss {totals.total() / n_summed:.4g}"
+            facts += f", AP50 {100 * scores[-1]:.1f}" if scores else ""
+            watch(Status("Training", step / trainer.n_steps, facts))
+            is_scored = step * _N_SCORINGS % trainer.n_steps < _N_SCORINGS
+            if not (is_scored or epoch.is_integer() or step % _MAX_STEPS_A_ROW == 0):
+                continue
+            seconds += monotonic() - started
+            ap50 = score() if is_scored else None
+            scores += [] if ap50 is None else [ap50]
+            losses = {"loss": totals.total(), **totals}
+            means = {name: float(f"{total / n_summed:.6g}") for name, total in losses.items()}
+            place = {"step": step, "epoch": round(epoch, 3), "seconds": round(seconds, 1)}
+            rows.append({**place, **means, "ap50": ap50})
+            totals, n_summed = Counter(), 0
+            if is_scored or monotonic() - saved > _CHECKPOINT_SECONDS:
+                # In this order, so that no step in a checkpoint lacks its rows.
+                folder.write_metrics(rows)
+                folder.write_tensors(files.CHECKPOINT, trainer.state())
+                saved = monotonic()
+            if is_scored:
+                folder.write(files.CURVES, curves_png(rows, trainer.n_steps))
+            started = monotonic()
+    return rows

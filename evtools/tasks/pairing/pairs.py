@@ -1,0 +1,137 @@
+"""Pairs of a network's input and its teacher's frame, to be taken in any order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from evtools.core.columns import Array, Columns
+from evtools.core.events import Events
+from evtools.core.limits import Size
+from evtools.core.reader import Band
+from evtools.core.window import Window
+from evtools.tasks.pairing.inputs import NetworkInput
+from evtools.tasks.pairing.spool import Spool, check_room
+from evtools.tasks.pairing.views import BandNames, FrameView, InputView
+
+_EVENT_TYPES = {"t": np.int64, "x": np.uint16, "y": np.uint16, "p": np.int8, "band": np.uint16}
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A recording that gave pairs."""
+
+    name: str
+    path: Path
+    size: Size
+    device: int
+    bands: tuple[Band, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Columns):
+    """`t` is the frame's time. `input` and `frame` hold a start and a stop in their spools."""
+
+    scene: Array
+    t_start: Array
+    t_end: Array
+    input: Array
+    frame: Array
+
+
+class Pairs:
+    """In the order of their recordings, and within each of time."""
+
+    def __init__(self, network_input: NetworkInput) -> None:
+        self.input = network_input
+        self.scenes: list[Scene] = []
+        self.band_names: BandNames = []
+        self._parts: list[Rows] = []
+        self._pixels = Spool(np.uint8)
+        self._events = {name: Spool(dtype) for name, dtype in _EVENT_TYPES.items()}
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def rows(self) -> Rows:
+        self._parts = [Rows.concatenate(self._parts)]
+        return self._parts[0]
+
+    @property
+    def channels(self) -> int:
+        return self.input.channels(len(self.band_names))
+
+    def scene_of(self, number: int) -> Scene:
+        return self.scenes[self.rows.scene[number]]
+
+    def frame(self, number: int) -> Array:
+        """(3, H, W) uint8, or (1, H, W) if it is grey."""
+        return self._picture(number, self.rows.frame[number])
+
+    def network_input(self, number: int) -> Array:
+        """(C, H, W): the float32 grid that `voxelize` gives, or else as `frame`."""
+        rows, scene = self.rows, self.scene_of(number)
+        if self.input.kind == "frames":
+            return self._picture(number, rows.input[number])
+        start, stop = rows.input[number].tolist()
+        names = _EVENT_TYPES.keys() - ({"band"} if len(scene.bands) < 2 else set())
+        columns = {name: self._events[name].read(start, stop) for name in names}
+        window = Window(Events.unchecked(**columns), rows.t_start[number], rows.t_end[number])
+        return self.input.grid.draw(window, scene.size, scene.bands)
+
+    def add(
+        self,
+        name: str,
+        view: InputView,
+        framed: FrameView,
+        times: Array,
+        advance: Callable[[float], None],
+    ) -> int:
+        """Read a recording at these times, and return how many of them gave a pair."""
+        width, height = view.size
+        check_room(len(times) * width * height)
+        rows, n_passed = [], 0
+        both = zip(times.tolist(), view.windows(times), framed.frames(times), strict=True)
+        for number, (t_us, window, frame) in enumerate(both, 1):
+            if window and frame and (window.frame or _is_about(window, t_us)):
+                if window.frame:
+                    stored = self._add_picture(window.frame.pixels)
+                else:
+                    stored = self._add_events(window.events, max(n_passed - window.first, 0))
+                    n_passed = window.first + len(window.events)
+                picture = self._add_picture(frame.pixels)
+                rows.append((t_us, len(self.scenes), window.t_start, window.t_end, stored, picture))
+            advance(number / len(times))
+        if rows:
+            self._parts.append(
+                Rows(*(np.array(each, np.int64) for each in zip(*rows, strict=True)))
+            )
+            source = view.recording
+            bands = () if view.frames else source.bands
+            self.scenes.append(Scene(name, framed.recording.path, view.size, source.device, bands))
+            self.band_names = self.band_names or view.band_names
+        return len(rows)
+
+    def _picture(self, number: int, place: Array) -> Array:
+        width, height = self.scene_of(number).size
+        return self._pixels.read(*place.tolist()).reshape(-1, height, width)
+
+    def _add_picture(self, pixels: Array) -> tuple[int, int]:
+        planes, start = np.ascontiguousarray(pixels.transpose(2, 0, 1)), len(self._pixels)
+        self._pixels.append(planes[0] if (planes[1:] == planes[0]).all() else planes)
+        return start, len(self._pixels)
+
+    def _add_events(self, events: Events, n_stored: int) -> tuple[int, int]:
+        """The first `n_stored` ended the window before, and are kept only once."""
+        for name, column in events[n_stored:].columns().items():
+            self._events[name].append(column)
+        stop = len(self._events["t"])
+        return stop - len(events), stop
+
+
+def _is_about(window: Window, t_us: int) -> bool:
+    """A count of events is found even for a frame from long before or after all of them."""
+    span_us = window.t_end - window.t_start
+    return len(window.events) > 0 and window.t_start - span_us <= t_us <= window.t_end + span_us

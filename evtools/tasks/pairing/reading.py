@@ -1,0 +1,183 @@
+"""Finding the pairs in recordings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from evtools.core.columns import Array
+from evtools.core.errors import InputError, SettingsError, note
+from evtools.core.labels import Labels
+from evtools.core.limits import check_positive
+from evtools.core.progress import Progress, silent
+from evtools.core.recording import Recording, printable
+from evtools.core.wording import listed
+from evtools.formats.frames.folder import pictures_in
+from evtools.formats.labels.label_set import LabelSet
+from evtools.ops.windows import Windows
+from evtools.tasks.batch import inputs_of, stem_of
+from evtools.tasks.folders import clips_in
+from evtools.tasks.framing import has_frames
+from evtools.tasks.label_lookup import labels_in, named_recordings
+from evtools.tasks.opening import Selection, open_recording
+from evtools.tasks.pairing.inputs import DEFAULT_COUNT, NetworkInput
+from evtools.tasks.pairing.pairs import Pairs
+from evtools.tasks.pairing.views import FrameView, InputView, Shown, events_holder, teacher_view
+from evtools.tasks.windowing import cut_windows
+
+_LONGEST_US = 500_000
+_MOST_EVENTS_A_PIXEL = 1.5
+_PROBED_RECORDINGS = 32
+_PROBED_FRAMES = 16
+
+
+@dataclass(frozen=True)
+class PairReader:
+    """`paired` are the other camera's files, where they lie apart from the teacher's."""
+
+    input: NetworkInput
+    shown: Shown
+    selection: Selection
+    paired: Sequence[Path] = ()
+    every: int = 1
+
+    def __post_init__(self) -> None:
+        check_positive("--every", self.every)
+        if self.paired and self.input.kind != "frames":
+            raise SettingsError(
+                "--paired goes with frames. Put events and frames on one clock with `evtools pack "
+                "EVENTS --frames FRAMES`"
+            )
+
+    def named(self, sources: Sequence[Path]) -> dict[str, Path]:
+        if not sources:
+            raise SettingsError("name at least one recording")
+        return named_recordings(sources, None, _stills_or_clips if self.paired else clips_in)
+
+    def read(self, named: Mapping[str, Path], progress: Progress = silent) -> Pairs:
+        pairs, twins = Pairs(self.input), self._twins(named)
+        n_pairs, n_times, barren = 0, 0, []
+        for number, (name, path) in enumerate(named.items()):
+            with self._opened(path, twins.get(name)) as (view, framed):
+                if pairs.scenes:
+                    whose = f"{pairs.scenes[0].path} has"
+                    view.match_bands(pairs.band_names, whose, is_chosen=False)
+                times = pair_times(view, framed)[:: self.every]
+
+                def advance(done: float, before: int = number, count: int = len(times)) -> None:
+                    progress((before + done) / len(named), n_pairs + int(done * count))  # noqa: B023
+
+                n_new = pairs.add(name, view, framed, times, advance)
+            n_pairs, n_times = n_pairs + n_new, n_times + len(times)
+            barren += [] if n_new else [str(path)]
+        if not n_pairs:
+            raise InputError(
+                f"{listed(barren, 3)}: no frame has events around it. Check the clocks"
+            )
+        if n_pairs < n_times:
+            note(
+                f"left out {n_times - n_pairs:,} of {n_times:,} frames, which have no events "
+                "around them or cannot be decoded"
+            )
+        return pairs
+
+    def ample_count(self, paths: Sequence[Path]) -> int:
+        """Events for a window: the paper's, or more if the recordings give them in a short time."""
+        counts = []
+        for path in paths[:: -(-len(paths) // _PROBED_RECORDINGS)]:
+            with self._opened(path, None) as (view, framed):
+                times = framed.times[:: -(-len(framed.times) // _PROBED_FRAMES)]
+                windows = Windows(_LONGEST_US, at=times, anchor=self.input.anchor)
+                most = _MOST_EVENTS_A_PIXEL * view.size[0] * view.size[1]
+                counts += [min(len(w.events), most) for w in cut_windows(view.recording, windows)]
+        return max(round(float(np.median(counts)) / DEFAULT_COUNT), 1) * DEFAULT_COUNT
+
+    def labels(self, path: Path, found: LabelSet | None, alone: bool) -> Labels | None:
+        """From a file of labels, or else the recording's own."""
+        with self._open(path) as recording:
+            return labels_in(recording, found, alone=alone)
+
+    @contextmanager
+    def _opened(self, path: Path, twin: Path | None) -> Iterator[tuple[InputView, FrameView]]:
+        device, bands = self.selection.get("device"), self.selection.get("bands")
+        with ExitStack() as resources:
+            recording = resources.enter_context(self._open(twin or path))
+            if self.input.kind != "frames":
+                recording = events_holder(recording, device is not None or bands is not None)
+            elif device is None and not twin:
+                recording = _second_camera(recording, self.shown.device)
+            view = InputView(recording, self.input, bands)
+            if twin:
+                other = resources.enter_context(self._open(path, device=self.shown.device))
+                framed = FrameView(other, self.shown.bands, self.shown.levels)
+                if framed.size != view.size:
+                    raise InputError(
+                        f"{path} and {twin} differ in size. Run `evtools align` on them, and "
+                        "`evtools pack` with --frames and --align"
+                    )
+            else:
+                framed = teacher_view(view, self.shown)
+                view.fit_to(framed)
+            yield view, framed
+
+    def _open(self, path: Path, **changes: int | None) -> Recording:
+        return open_for(self.input, path, self.selection | changes)  # type: ignore[arg-type]
+
+    def _twins(self, named: Mapping[str, Path]) -> dict[str, Path]:
+        if not self.paired:
+            return {}
+        others = inputs_of(self.paired, _stills_or_clips)[0]
+        if len(named) == len(others) == 1:
+            return dict(zip(named, others, strict=True))
+        by_stem: dict[str, list[Path]] = {}
+        for other in others:
+            by_stem.setdefault(stem_of(other), []).append(other)
+        twins = {}
+        for name, path in named.items():
+            alike = [each for each in by_stem.get(stem_of(path), []) if not each.samefile(path)]
+            if len(alike) > 1:
+                alike = [each for each in alike if _ends_with(each, name)] or alike
+            if len(alike) != 1:
+                raise InputError(
+                    f"{path}: needs one file of its name in --paired, and there are {len(alike)}. "
+                    "Give each picture a partner of the same name, or move it away"
+                )
+            twins[name] = alike[0]
+        return twins
+
+
+def open_for(network_input: NetworkInput, path: Path, selection: Selection) -> Recording:
+    if network_input.kind == "frames":
+        # Here --bands picks channels of the frames, and not events.
+        selection = {**selection, "bands": None}
+    return open_recording("-" if str(path) == "-" else path, **selection).rereadable()
+
+
+def pair_times(view: InputView, framed: FrameView) -> Array:
+    """Those of the teacher's frames, as far as a second camera's frames come near them."""
+    times = view.frames.near(framed.times) if view.frames else framed.times
+    if not len(times):
+        raise InputError(
+            f"{view.recording.path}: the frames of the two cameras are never at one time. Put "
+            "them on one clock with `evtools align` and `evtools pack`"
+        )
+    return times
+
+
+def _second_camera(recording: Recording, teacher: int | None) -> Recording:
+    """The first device with frames is the teacher's, unless another was named."""
+    framed = [n for n in range(recording.n_devices) if has_frames(recording.whole(n))]
+    others = framed[1:] if teacher is None else [n for n in framed if n != teacher]
+    if not others:
+        return recording
+    return recording.whole(others[0]).between(recording.start_us, recording.end_us)
+
+
+def _stills_or_clips(folder: Path) -> list[Path]:
+    return pictures_in(folder, recursive=True) or list(clips_in(folder))
+
+
+def _ends_with(path: Path, name: str) -> bool:
+    return printable(f"/{(path.parent / stem_of(path)).as_posix()}").endswith(f"/{name}")
