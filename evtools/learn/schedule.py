@@ -16,7 +16,7 @@ _WARM_UP_STEPS = 30
 
 @dataclass(frozen=True)
 class Schedule:
-    """`max_steps` may end it before the last epoch. `cosine` warms the rate up and decays it."""
+    """It lasts `epochs`, within the bounds on steps. `cosine` warms the rate up and decays it."""
 
     epochs: int
     batch_size: int
@@ -24,6 +24,7 @@ class Schedule:
     optimizer: OptimizerName = "adam"
     cosine: bool = False
     max_steps: int | None = None
+    min_steps: int = 0
 
     def __post_init__(self) -> None:
         check_positive("--epochs", self.epochs, MAX_EPOCHS)
@@ -39,7 +40,7 @@ class Schedule:
         return max(n_samples // self.batch_size, 1)
 
     def n_steps(self, n_samples: int) -> int:
-        n_steps = self.epochs * self.steps_per_epoch(n_samples)
+        n_steps = max(self.epochs * self.steps_per_epoch(n_samples), self.min_steps)
         return min(n_steps, self.max_steps or n_steps)
 
     def rate_at(self, step: int, n_steps: int) -> float:

@@ -103,6 +103,10 @@ class Graft(nn.Module):
                     f"so it cannot be made to take {channels}. From Python, give new_front"
                 )
             _widen(first, channels)
+            for _, layer in self._layers():
+                # The stems of transformers check this.
+                if type(layer).__name__.endswith("Embeddings") and hasattr(layer, "num_channels"):
+                    layer.num_channels = channels
         for _, layer in self._layers() if fresh else ():
             if hasattr(layer, "reset_parameters"):
                 layer.reset_parameters()
@@ -115,7 +119,7 @@ class Graft(nn.Module):
             wanted = [each.shape for each in self.teacher_features(example)]
             try:
                 found: object = [each.shape for each in self.features(inputs)]
-            except RuntimeError as error:
+            except (RuntimeError, ValueError) as error:
                 found = error
         if found != wanted:
             raise SettingsError(

@@ -55,17 +55,17 @@ class Recipe:
         return _RECIPES[name]
 
     def with_length(self, epochs: int | None, steps: int | None) -> Self:
-        """Either takes the place of both of the recipe's own."""
+        """Either takes the place of the recipe's own length."""
         if epochs is None and steps is None:
             return self
         epochs = MAX_EPOCHS if epochs is None else epochs
-        return replace(self, schedule=replace(self.schedule, epochs=epochs, max_steps=steps))
+        return replace(self, schedule=replace(self.schedule, epochs=epochs, max_steps=steps, min_steps=0))
 
 
 _RECIPES = {
     "paper": Recipe(Schedule(100, 8, 1e-4), Losses(), Crops(224), fresh=True, widens=False),
     "default": Recipe(
-        Schedule(150, 8, 6e-3, "muon", cosine=True, max_steps=8_000),
+        Schedule(60, 8, 6e-3, "muon", cosine=True, max_steps=20_000, min_steps=600),
         Losses.named("recon,eval"),
         Crops(224),
         fresh=False,

@@ -3,9 +3,9 @@
 import json
 import logging
 import warnings
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import asdict
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -37,10 +37,9 @@ def onnx_bytes(run: Run, size: Size, min_score: float, iou: float) -> bytes:
     example = torch.zeros((1, run.channels, *size[::-1]), dtype=dtype)
     # What depends on the size alone is worked out and kept, and so stays out of the graph.
     model(example)
-    with (
-        warnings.catch_warnings(action="ignore"),
-        patch.object(logging.root.manager, "disable", logging.ERROR),
-    ):
+    with warnings.catch_warnings(action="ignore"), ExitStack() as undo:
+        undo.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.ERROR)
         program = torch.onnx.export(
             model,
             (example,),

@@ -27,8 +27,8 @@ from evtools.tasks.pairing.pairs import Pairs
 from evtools.tasks.pairing.views import FrameView, InputView, Shown, events_holder, teacher_view
 from evtools.tasks.windowing import cut_windows
 
-_LONGEST_US = 500_000
-_MOST_EVENTS_A_PIXEL = 1.5
+_AMPLE_US = 500_000
+_MOST_EVENTS_A_PIXEL = 2.5
 _PROBED_RECORDINGS = 32
 _PROBED_FRAMES = 16
 
@@ -89,9 +89,15 @@ class PairReader:
         for path in paths[:: -(-len(paths) // _PROBED_RECORDINGS)]:
             with self._opened(path, None) as (view, framed):
                 times = framed.times[:: -(-len(framed.times) // _PROBED_FRAMES)]
-                windows = Windows(_LONGEST_US, at=times, anchor=self.input.anchor)
                 most = _MOST_EVENTS_A_PIXEL * view.size[0] * view.size[1]
-                counts += [min(len(w.events), most) for w in cut_windows(view.recording, windows)]
+                for window in cut_windows(
+                    view.recording, Windows(_AMPLE_US, at=times, anchor="center")
+                ):
+                    # By the rate, as a window may reach past the recording's ends.
+                    span_us = np.ptp(window.events.t) if len(window.events) else 0
+                    counts.append(
+                        min(len(window.events) * _AMPLE_US / max(span_us, _AMPLE_US / 2), most)
+                    )
         return max(round(float(np.median(counts)) / DEFAULT_COUNT), 1) * DEFAULT_COUNT
 
     def labels(self, path: Path, found: LabelSet | None, alone: bool) -> Labels | None:
