@@ -58,10 +58,11 @@ def plain_detr(model, video, threads):
 
 def plain_mtcnn(model, video, threads):
     import torch
-    from facenet_pytorch import MTCNN
+
+    from evtools.learn.detectors.mtcnn import built
 
     torch.set_num_threads(threads)
-    mtcnn = MTCNN()
+    mtcnn = built()
     scores = (mtcnn.detect(frame[..., ::-1], landmarks=True)[1] for frame in frames_of(video))
     return sum((score or 0) >= CONFIDENCE for some in scores for score in some)
 

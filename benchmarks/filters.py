@@ -37,7 +37,12 @@ def _compare(stream, n_events, rounds):
         for peer, peer_call in peers.items():
             # Each library has a rule of its own for finding hot pixels.
             if settings.get("hot_pixels") is not True:
-                is_same = map(np.array_equal, (result.t, result.x, result.y), _columns(peer_call()))
+                is_same = map(
+                    np.array_equal,
+                    (result.t, result.x, result.y),
+                    _columns(peer_call()),
+                    strict=False,
+                )
                 assert all(is_same), f"{name}: evtools and {peer} differ"
         work = f"{name}, {stream.name}, {n_events:,} events"
         print_ratio(work, race({"evtools": call, **peers}, rounds), target, n_events)

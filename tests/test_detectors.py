@@ -182,7 +182,7 @@ def test_a_frame_of_another_form_is_refused(frame):
         ("yolo11n.yaml", "no trained weights"),
         ("facebook/detr-resnet-50", "write hf:facebook/detr-resnet-50"),
         ("face_detection_yunet.onnx", "write yunet:face_detection_yunet.onnx"),
-        ("retinaface", "hf:NAME, mtcnn or yunet:PATH"),
+        ("retinaface", "hf:NAME, mtcnn, yunet:PATH"),
         ("yunet", "write yunet:PATH"),
         ("yunet:absent.onnx", "absent.onnx: no such file"),
         ("hf:", "is no folder"),

@@ -38,7 +38,10 @@ def portraits():
 
 @pytest.mark.parametrize("real", [False, True])
 def test_mtcnn_equals_its_library(real):
-    model = pytest.importorskip("facenet_pytorch").MTCNN()
+    pytest.importorskip("facenet_pytorch")
+    from evtools.learn.detectors.mtcnn import built
+
+    model = built()
     frames = video_frames("carphone_pristine.mp4", 5) if real else portraits()
     found = list(as_detector("mtcnn", accelerator="cpu").detect(frames, 0.05))
     assert [len(one.scores) for one in found] == ([1] * 5 if real else [1, 2, 1, 0])

@@ -194,7 +194,8 @@ def test_official_weights_are_fetched_once(checkpoint, tmp_path, monkeypatch):
 
 
 def test_official_names_are_those_of_ultralytics():
-    others = "-cls -obb -sem -depth -distill -objv1 -reid -p6 yoloe nas sam SAM clip .zip".split()
+    others = "-cls -obb -sem -depth -distill -objv1 -reid -p6 -ocr -text".split()
+    others += "yoloe nas sam SAM clip .zip".split()
     for name in downloads.GITHUB_ASSETS_NAMES:
         assert is_official(name) != any(part in name for part in others), name
     assert not any(map(is_official, ["yolo-test.pt", "yolov8n-face.pt", "runs/yolo11n.pt"]))

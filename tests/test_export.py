@@ -158,7 +158,7 @@ def test_splits_are_apart_and_never_empty(seed):
     labels = [random_labels(n_frames=n, n_boxes=3 * n, step_us=20_000) for n in lengths]
     splits = Splits(0.2, 0.1 * (seed % 2), "time" if seed % 5 == 0 else "auto", None, seed)
     assigned = splits.assign(labels, 50_000)
-    assert all(map(np.array_equal, assigned, splits.assign(labels, 50_000)))
+    assert all(map(np.array_equal, assigned, splits.assign(labels, 50_000), strict=True))
     assert {*np.concatenate(assigned)} - {-1} == {0, *splits.held_out}
     is_whole = splits.by == "auto" and len(labels) > len(splits.held_out)
     for each, own in zip(labels, assigned, strict=True):

@@ -124,7 +124,7 @@ def test_only_the_front_learns(teacher, pairs, optimizer):
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert changed == {name for name in before if name.startswith(("first", "second"))}
     for untouched in teacher, graft.teacher:
-        assert all(map(torch.equal, before.values(), untouched.state_dict().values()))
+        assert all(map(torch.equal, before.values(), untouched.state_dict().values(), strict=True))
     assert teacher.training and teacher.last.weight.requires_grad
 
 

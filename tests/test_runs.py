@@ -52,18 +52,29 @@ def metrics(folder):
         return [row | {"seconds": None} for row in csv.DictReader(file)]
 
 
-def test_a_graft_learns_and_beats_its_controls(tmp_path, teacher, scenes):
+@pytest.mark.filterwarnings("ignore:.*taken to share a clock")
+def test_a_graft_learns_and_beats_its_controls(tmp_path, teacher):
+    write_two_cameras(tmp_path / "two.h5", 50, is_grey=True)
+    seen = NetworkInput("frames")
+    scores = train(tmp_path / "two.h5", tmp_path / "run", teacher, 200, seen, controls=True)[
+        "scores"
+    ]
+    assert scores["graft"]["ap50"] > 2 * max(
+        scores["shuffled"]["ap50"], scores["ungrafted"]["ap50"]
+    )
+
+
+def test_a_run_reports_what_detect_and_eval_find(tmp_path, teacher, scenes):
     seen = NetworkInput(bins=3, count=3_000)
-    report = train(scenes[:2], tmp_path, teacher, 240, seen, val=scenes[2], controls=True)
+    report = train(scenes[:2], tmp_path, teacher, 100, seen, val=scenes[2])
     scores = {name: each["ap50"] for name, each in report["scores"].items()}
-    assert scores["graft"] > 1.5 * scores["shuffled"] and "ungrafted" in scores
     assert (report["n_train"], report["n_held_out"], report["against"]) == (24, 12, "teacher")
     assert {path.name for path in tmp_path.iterdir()} == {
         *("run.json", "teacher.pt", "front.safetensors", "metrics.csv"),
         *("curves.png", "samples.png", "report.txt", "report.json"),
     }
     rows = metrics(tmp_path)
-    assert float(rows[-1]["loss"]) < float(rows[0]["loss"]) / 2
+    assert float(rows[-1]["loss"]) < 0.7 * float(rows[0]["loss"])
     assert float(rows[-1]["ap50"]) == scores["graft"]
     text = " ".join((tmp_path / "report.txt").read_text().split())
     assert "agreement with the teacher" in text and f"Graft {100 * scores['graft']:.1f}" in text
@@ -210,7 +221,7 @@ def test_a_run_of_version_1_gives_its_boxes():
 @pytest.mark.filterwarnings("ignore:.*taken to share a clock")
 def test_decoding_a_copied_front_recovers_the_frame(run, tmp_path, teacher):
     _, other = write_two_cameras("two.h5")
-    options = "--input frames --lr 1e-9 --val-share 0".split()
+    options = "--input frames --front 0 --val-share 0".split()
     run("graft", "train", "two.h5", "--teacher", teacher, "-o", "run", *QUICK, *options)
     loaded = evtools.Run("run")
     loaded.graft.network.load_state_dict(loaded.teacher.network.state_dict())

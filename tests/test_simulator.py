@@ -276,7 +276,7 @@ def test_a_long_gap_comes_in_parts(monkeypatch):
     monkeypatch.setattr("evtools.ops.simulation.pixel_array._SPAN_EVENTS", 2_000)
     assert_near(simulate(moving, sensor, upsample="off"), rows(whole), 1)
     assert len(simulate(moving)) == pytest.approx(len(followed), rel=0.03)
-    parts = Simulator(sensor).stream(map(evtools.Frame, [0, 10**7], moving))
+    parts = Simulator(sensor).stream(map(evtools.Frame, [0, 10**7], moving, strict=False))
     assert max(len(each) for _, each in parts if isinstance(each, evtools.Events)) < 3_000
 
 

@@ -37,8 +37,8 @@ if sys.argv[1] == "second":
     lookup, socket.getaddrinfo = socket.getaddrinfo, lambda *arguments: []
     import ultralytics.nn.tasks
     from ultralytics.utils.events import events
-    socket.getaddrinfo = lookup
     assert ultralytics.utils.ONLINE
+    socket.getaddrinfo = lookup
     events.enabled = True
 print("ready", flush=True)
 before = state()
@@ -105,6 +105,6 @@ def test_no_code_runs_from_an_architecture(tmp_path):
         f"nc: 1\nactivation: {code}\nbackbone: [[-1, 1, Conv, [8, 3, 2]]]\n"
         "head: [[[0], 1, Detect, [nc]]]\n"
     )
-    with pytest.raises(TypeError, match="blocked"):
+    with pytest.raises(TypeError, match="unsupported activation"):
         build_network(str(tmp_path / "net.yaml"))
     assert not (tmp_path / "ran").exists()

@@ -14,7 +14,12 @@ _iou = click.option(
 
 @click.group()
 def detect() -> None:
-    """Run a trained detector, or export it."""
+    """Run a trained detector, or export it.
+
+    \b
+    Example:
+      evtools detect run run/ night.raw -o night.mp4
+    """
 
 
 @detect.command()

@@ -82,7 +82,7 @@ def stages() -> Iterator[Watch]:
         yield show
 
 
-def _bars() -> "rich.progress.Progress":
+def _bars() -> rich.progress.Progress:
     import rich.console
     import rich.progress as bars
 

@@ -75,7 +75,12 @@ def _tables(result: dict[str, Any]) -> str:
         rows += [_cells(name, each, counts) for name, each in [*alone, ("Combined", result)]]
     widths = [max(map(len, cells)) for cells in zip(*filter(None, rows), strict=True)]
     lines = [
-        "  ".join([*(c.ljust(widths[0]) for c in row[:1]), *map(str.rjust, row[1:], widths[1:])])
+        "  ".join(
+            [
+                *(c.ljust(widths[0]) for c in row[:1]),
+                *map(str.rjust, row[1:], widths[1:], strict=False),
+            ]
+        )
         for row in rows
     ]
     missing = f", {result['n_images_missing']:,} with no prediction" * (

@@ -88,7 +88,7 @@ def filter(recording: str, output: str, **keywords: Any) -> None:
     report_written(output)
 
 
-def _counts(report: "FilterReport", has_start: bool, has_end: bool) -> Iterator[str]:
+def _counts(report: FilterReport, has_start: bool, has_end: bool) -> Iterator[str]:
     is_counted = report.n_before_start is not None
     removed = {"--start": report.n_before_start or 0} if is_counted else {}
     n_read = report.n_given + sum(removed.values())
@@ -105,7 +105,7 @@ def _counts(report: "FilterReport", has_start: bool, has_end: bool) -> Iterator[
         yield f"Boxes removed, as they lie outside the output: {report.n_boxes_removed:,}"
 
 
-def _hot_pixels(report: "FilterReport") -> Iterator[str]:
+def _hot_pixels(report: FilterReport) -> Iterator[str]:
     for band, pixels in report.hot_pixels.items():
         listing = " ".join(f"{x},{y}" for x, y in pixels[:_MAX_LISTED_PIXELS])
         more = len(pixels) - _MAX_LISTED_PIXELS

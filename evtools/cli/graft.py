@@ -23,7 +23,12 @@ class _TakesManyAfterVal(click.Command):
 
 @click.group()
 def graft() -> None:
-    """Turn a frame detector into an event or thermal one, with no labels."""
+    """Turn a frame detector into an event or thermal one, with no labels.
+
+    \b
+    Example:
+      evtools graft train drive.aedat4 --teacher yolo11n.pt -o run/
+    """
 
 
 @graft.command(cls=_TakesManyAfterVal)
@@ -160,7 +165,7 @@ def _given(keywords: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := keywords.pop(name)) is not None}
 
 
-def _recipe(keywords: dict[str, Any]) -> "Recipe":
+def _recipe(keywords: dict[str, Any]) -> Recipe:
     from dataclasses import replace
 
     from evtools import Losses, Recipe

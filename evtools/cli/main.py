@@ -91,7 +91,7 @@ def main() -> None:
     """
 
 
-def _report_unraisable(details: "sys.UnraisableHookArgs") -> None:
+def _report_unraisable(details: sys.UnraisableHookArgs) -> None:
     """For an exception in a callback or a finalizer, where it cannot end the job."""
     error = details.exc_value
     if isinstance(error, KeyboardInterrupt | SystemExit):

@@ -47,7 +47,7 @@ def _rate(text: str) -> float:
     frames, _, seconds = text.partition("/")
     try:
         return float(frames) / float(seconds or 1)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise SettingsError(f"{text!r} is not a rate. Write 30, 29.97 or 30000/1001") from None
 
 
@@ -245,7 +245,7 @@ windows = _together(
 )
 
 
-def take_windows(options: dict[str, Any]) -> "Windows":
+def take_windows(options: dict[str, Any]) -> Windows:
     """Remove the window options from a command's keywords, and bundle them."""
     from dataclasses import fields, replace
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     metavar="MODEL",
     multiple=True,
     required=True,
-    help="An ultralytics checkpoint, hf:NAME, mtcnn or yunet:PATH. Give one -d for each.",
+    help="An ultralytics checkpoint, hf:NAME, mtcnn, yunet:PATH or a run. One -d for each.",
 )
 @options.output("A .h5 file with the recording and its labels, a .json file, or a folder.")
 @click.option(
@@ -118,7 +118,7 @@ def pseudolabel(
     report_written(output)
 
 
-def _lines(report: "Pseudolabelled", n_detectors: int) -> Iterator[str]:
+def _lines(report: Pseudolabelled, n_detectors: int) -> Iterator[str]:
     yield (
         f"{counted(report.by_source.total(), 'box', 'boxes')} in "
         f"{counted(report.n_frames, 'frame')}, of which {report.n_empty:,} have none"

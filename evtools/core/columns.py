@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,9 +60,6 @@ class Columns:
         )
 
 
-Table = TypeVar("Table", bound=Columns)
-
-
 class Rebatcher:
     """Turns tables of any length into tables of exactly `rows` rows, and one short last one."""
 
@@ -71,7 +68,7 @@ class Rebatcher:
         self._parts: list[Any] = []
         self._held = 0
 
-    def push(self, table: Table) -> Iterator[Table]:
+    def push[Table: Columns](self, table: Table) -> Iterator[Table]:
         taken = 0
         while self._held + len(table) - taken >= self._rows:
             stop = taken + self._rows - self._held
@@ -88,7 +85,7 @@ class Rebatcher:
             yield parts[0].concatenate(parts)
 
 
-def rebatch(tables: Iterable[Table], rows: int) -> Iterator[Table]:
+def rebatch[Table: Columns](tables: Iterable[Table], rows: int) -> Iterator[Table]:
     rebatcher = Rebatcher(rows)
     for table in tables:
         yield from rebatcher.push(table)

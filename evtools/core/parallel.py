@@ -6,12 +6,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
-from typing import TypeVar
 
 from evtools.core.limits import MAX_THREADS, check_positive
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 # One thread decodes and writes, and it cannot feed more workers than this.
 _MAX_DEFAULT_THREADS = 6
@@ -29,9 +25,9 @@ def thread_count(threads: int | None) -> int:
     return min(core_count(), _MAX_DEFAULT_THREADS)
 
 
-def ordered_map(
+def ordered_map[Job, Result](
     work: Callable[[Job], Result], jobs: Iterable[Job], threads: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Like `map`, with a few jobs per thread under way, so that memory stays flat.
 
     An error from `jobs` comes after the results of the jobs before it, as it does from `map`.
@@ -90,12 +86,14 @@ class Crew:
         self.threads = threads
         self._helpers = ThreadPoolExecutor(max(threads - 1, 1))
 
-    def map(self, work: Callable[[Job], Result], jobs: list[Job]) -> list[Result]:
+    def map[Job, Result](self, work: Callable[[Job], Result], jobs: list[Job]) -> list[Result]:
         others = self._helpers.map(work, jobs[1:])
         return [work(jobs[0]), *others]
 
 
-def batches(items: Iterable[Job], cost: Callable[[Job], int], budget: int) -> Iterator[list[Job]]:
+def batches[Job](
+    items: Iterable[Job], cost: Callable[[Job], int], budget: int
+) -> Iterator[list[Job]]:
     """Group small items until their cost reaches `budget`, to spread a thread's overhead."""
     batch: list[Job] = []
     total = 0

@@ -30,7 +30,7 @@ class Surveyed(NamedTuple):
     extent: Size
 
     @classmethod
-    def of(cls, events: Events) -> "Surveyed":
+    def of(cls, events: Events) -> Surveyed:
         return cls(events, not (events.t[1:] < events.t[:-1]).any(), events.extent())
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar, cast
+from typing import Self, cast
 
 import numpy as np
 
-from evtools.core.columns import Array, Table, rebatch
+from evtools.core.columns import Array, Columns, rebatch
 from evtools.core.errors import InputError, SettingsError, note, reading
 from evtools.core.events import Events
 from evtools.core.limits import FOREVER_US, Size, check_positive, check_size
@@ -18,8 +18,6 @@ from evtools.core.paths import absolute
 from evtools.core.reader import ALL_KINDS, Band, Packet
 from evtools.core.samples import Boxes, Frame, Imu, Labelled, Triggers
 from evtools.core.units import parse_duration
-
-Kind = TypeVar("Kind")
 
 
 def printable(name: str) -> str:
@@ -242,7 +240,7 @@ class Recording(Passes):
         for kind in others if apart else ():
             yield from ((None, packet) for packet in self._pass((kind,), bands[0]))
 
-    def _only(
+    def _only[Kind](
         self, kind: type[Kind], band: Band | None = None, advance: Advance | None = None
     ) -> Iterator[Kind]:
         return cast(Iterator[Kind], self._pass((kind,), band, advance))
@@ -254,5 +252,5 @@ def _whole_us(time: float) -> int:
     return int(time)
 
 
-def _joined(parts: list[Table], empty: Table) -> Table:
+def _joined[Table: Columns](parts: list[Table], empty: Table) -> Table:
     return empty.concatenate(parts) if parts else empty

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable
+from compression import zstd
 from contextlib import ExitStack
 from functools import cached_property
 from importlib.resources.abc import Traversable
@@ -16,7 +17,6 @@ from isal.igzip_lib import DECOMP_GZIP, IgzipDecompressor
 
 from evtools.core.errors import InputError
 from evtools.core.source import Source, Stream
-from evtools.formats.zstd import zstd
 
 # What each library raises for data that is damaged, encrypted or coded in an unknown way.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OverflowError)

@@ -12,7 +12,6 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError, SettingsError
 from evtools.core.limits import check_time_range
 from evtools.core.units import NANOSECONDS_PER
-from evtools.formats.arrays.npy import HEADER_LOCK
 from evtools.formats.naming import UNITS, columns_named, unit_in
 
 MAX_FILE_BYTES = 2**28
@@ -59,8 +58,7 @@ def _text(path: Path) -> str:
 
 def _from_npy(path: Path) -> tuple[list[str], None]:
     try:
-        with HEADER_LOCK:
-            array = np.atleast_1d(np.lib.format.open_memmap(path, "r").squeeze())
+        array = np.atleast_1d(np.lib.format.open_memmap(path, "r").squeeze())
     except ValueError as error:
         raise InputError(f"is not a NumPy array of numbers ({error})") from error
     if array.ndim != 1 or array.dtype.kind not in "iuf" or not np.isfinite(array).all():

@@ -97,7 +97,10 @@ def _cropped(both: list[Tensor], seen: Size, crops: Crops) -> list[Tensor]:
     results = []
     for each in both:
         is_frame = not each.is_floating_point()
-        crop = resized(each[None, :, ranges[1], ranges[0]], (size[0], size[1]))[0]
+        crop = each[:, ranges[1], ranges[0]]
+        if list(crop.shape[:0:-1]) != size:
+            crop = resized(crop[None], (size[0], size[1]))[0]
+            crop = crop.round_().byte() if is_frame else crop
         crop = crop.flip(2) if crops.flip and flip < 0.5 else crop
         results.append(padded(crop, padding, is_frame).contiguous())
     return results

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -13,13 +12,11 @@ _GREY = 114
 
 
 def resized(inputs: Tensor, size: Size) -> Tensor:
-    """Frames are sampled, as YOLO does. Grids are sparse, and so are averaged."""
+    """As float32. Frames are sampled, as YOLO does. Grids are sparse, and so are averaged."""
     if inputs.shape[2:] == size[::-1]:
-        return inputs
-    if inputs.is_floating_point():
-        return functional.interpolate(inputs, size[::-1], mode="bilinear", antialias=True)
-    sampled = functional.interpolate(inputs.float(), size[::-1], mode="bilinear")
-    return sampled.round().to(torch.uint8)
+        return inputs.float()
+    is_grid = inputs.is_floating_point()
+    return functional.interpolate(inputs.float(), size[::-1], mode="bilinear", antialias=is_grid)
 
 
 def padded(inputs: Tensor, padding: Sequence[int], is_frame: bool) -> Tensor:

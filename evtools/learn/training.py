@@ -45,7 +45,7 @@ class Trainer:
         self._half = torch.bfloat16 if has_bfloat else torch.float16
         self._scaler = torch.amp.GradScaler(enabled=self._is_mixed and not has_bfloat)
 
-    def steps(self, threads: int) -> Generator[dict[str, float], None, None]:
+    def steps(self, threads: int) -> Generator[dict[str, float]]:
         """Take the remaining steps, and give the terms of the loss after each."""
         loader = DataLoader(
             _Seeded(self._dataset),

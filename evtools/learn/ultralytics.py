@@ -66,7 +66,6 @@ _STAND_INS = {
     # Analytics, and every experiment tracker that happens to be installed.
     "utils.callbacks.add_integration_callbacks": lambda instance: None,
     "utils.checks.AUTOINSTALL": False,
-    "utils.checks.ONLINE": False,
     # A font whose address seems dead is done without.
     "utils.checks.downloads": SimpleNamespace(
         is_url=lambda *arguments, **named: False, safe_download=_refuse_download
@@ -87,23 +86,15 @@ def tamed() -> Iterator[None]:
 
 def load_network(path: Path) -> Any:
     """A checkpoint's model, in float32 on the CPU, with its training settings as `args`."""
-    if not tasks._SafeLoad.SUPPORTED:
-        raise InputError(
-            f"{path}: torch {torch.__version__} would let a checkpoint run code. Run "
-            '`pip install ".[learn]"` in evtools\' folder, for a newer one'
-        )
     # Its search for a file drops apostrophes, and swaps yolov5s.pt for another model.
     with reading(path), tamed(), patch.object(downloads, "attempt_download_asset", str):
         try:
             # Given a bare official name, it deletes a file that it cannot read.
             model = tasks.load_checkpoint(str(path.absolute()))[0]
-        except (MemoryError, PermissionError):
+        except MemoryError, PermissionError:
             raise
         except Exception as error:
             raise InputError(_why_unloadable(path)) from error
-        # A run that distils keeps its teacher too, until it ends.
-        if student := getattr(model, "student_model", None):
-            student.args, model = model.args, student
         if not isinstance(model, tasks.BaseModel):
             raise InputError(_why_unloadable(path))
     return model

@@ -7,15 +7,13 @@ from fractions import Fraction
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.errors import SettingsError
 from evtools.core.limits import Size, check_positive
-
-Meaning = TypeVar("Meaning")
 
 _FLIPS = {
     **dict.fromkeys(["x", "horizontal", "h", "lr"], "x"),
@@ -110,7 +108,9 @@ class Filters:
         return " ".join(words)
 
 
-def _meaning(option: str, word: object, meanings: Mapping[str, Meaning], usual: str) -> Meaning:
+def _meaning[Meaning](
+    option: str, word: object, meanings: Mapping[str, Meaning], usual: str
+) -> Meaning:
     if (key := str(word).strip().casefold()) not in meanings:
         raise SettingsError(f"{option} must be {usual}, not {word!r}")
     return meanings[key]

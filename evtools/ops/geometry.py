@@ -100,7 +100,7 @@ class Turn(Move):
         self.mirrors = (len(flips) + transposes) % 2 == 1
 
     @classmethod
-    def clockwise(cls, size: Size, degrees: int) -> "Turn":
+    def clockwise(cls, size: Size, degrees: int) -> Turn:
         return cls(size, {90: "y", 180: "xy", 270: "x"}[degrees], transposes=degrees != 180)
 
     def events(self, events: Events) -> Events:

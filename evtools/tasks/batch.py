@@ -4,13 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from evtools.core.errors import EvtoolsError, InputError, OutputError, SettingsError
 from evtools.core.paths import absolute
 from evtools.core.progress import Progress
 
-Result = TypeVar("Result")
 InputsIn = Callable[[Path], Iterable[Path]]
 
 
@@ -72,7 +71,7 @@ def pair_up(sources: Sequence[Path], folder: Path, suffix: str, inputs_in: Input
     return list(pairs.values())
 
 
-def run_each(
+def run_each[Result](
     work: Callable[[Pair, int, Progress], Result],
     pairs: Sequence[Pair],
     threads: int,
@@ -82,9 +81,6 @@ def run_each(
 
     A failure does not stop the rest, unless it lies in the settings.
     """
-    # NumPy would import it in some worker, and use `ast` there beside one that reads an NPY header.
-    import numpy.ma  # noqa: F401
-
     n_workers = min(threads, len(pairs))
     fractions, counts = [0.0] * len(pairs), [0] * len(pairs)
     done, n_events, is_stopped = 0.0, 0, False

@@ -19,7 +19,7 @@ def figure_format(path: str | PathLike[str]) -> str:
     return name
 
 
-def save_figure(figure: "Figure", path: Path, image_format: str, dpi: int = 150) -> None:
+def save_figure(figure: Figure, path: Path, image_format: str, dpi: int = 150) -> None:
     # In memory, since matplotlib reports a full disk as any of several errors.
     figure.savefig(picture := io.BytesIO(), format=image_format, dpi=dpi)
     path.write_bytes(picture.getvalue())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from os import PathLike
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from evtools.ops.selecting import rows_of, taken
 
 HOT_BLOCK_EVENTS = 2**22
 
-Item = TypeVar("Item")
 Test = Callable[[Events], Array]
 """Gives the rows of the events to keep."""
 
@@ -91,7 +90,9 @@ class FilterChain:
             self._counters[key].add(part)
             self._tests.get("hot pixels", {}).pop(key, None)
 
-    def stream(self, packets: Iterable[Item], band: int | None = None) -> Iterator[Item | Events]:
+    def stream[Item](
+        self, packets: Iterable[Item], band: int | None = None
+    ) -> Iterator[Item | Events]:
         """Filter chunks in one pass; anything else among them is passed on as it is.
 
         To find hot pixels, each block of events, which are of one band, is held until it has

@@ -76,7 +76,7 @@ def info(
 
 def _inspect(
     recording: Recording, forgiving: bool, progress: Progress
-) -> tuple["_Tally", "Inspection"]:
+) -> tuple[_Tally, Inspection]:
     # Imported here, since it loads numba.
     from evtools.tasks.checking import Inspection
 

@@ -44,7 +44,7 @@ class Painter:
         recording: Recording,
         representation: Representation,
         viewed: EventImage | None,
-        marker: "Marker | None" = None,
+        marker: Marker | None = None,
         framed: Recording | None = None,
         frame_bands: Wanted | None = None,
         levels: Levels | None = None,

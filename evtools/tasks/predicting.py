@@ -25,7 +25,7 @@ _FRAMES_AT_ONCE = 256
 
 def timed_detections(
     detector: Detector, inputs: Iterable[tuple[int, Array]], min_score: float
-) -> Generator[tuple[int, Detections], None, None]:
+) -> Generator[tuple[int, Detections]]:
     """Each input's time with its boxes, although the detector reads ahead."""
     under_way = deque[int]()
 

@@ -46,11 +46,12 @@ def write_scene(path, n_frames=24, seed=0, size=SIZE, bands=(), n_events=600):
     return Path(path)
 
 
-def write_two_cameras(path, n_frames=16, delay_us=0):
+def write_two_cameras(path, n_frames=16, delay_us=0, is_grey=False):
     """The second sees the first's pictures in grey, and inverted."""
     frames = np.stack(blotches(n_frames, SIZE))
     times = PERIOD_US * np.arange(1, n_frames + 1)
     other = 255 - frames.mean(axis=3, keepdims=True).astype(np.uint8)
+    frames = 255 - other if is_grey else frames
     with h5py.File(path, "w") as file:
         for device, (pixels, t) in enumerate([(frames, times), (other, times + delay_us)]):
             file[f"device{device}/images/frames"] = pixels

@@ -44,7 +44,7 @@ class Run(NamedTuple):
         data, spans = self.data.data, zip(self.starts.tolist(), self.stops.tolist(), strict=True)
         return [data[start:stop] for start, stop in spans]
 
-    def after(self, n_packets: int) -> "Run":
+    def after(self, n_packets: int) -> Run:
         rest = slice(n_packets, None)
         return self._replace(
             positions=self.positions[rest], starts=self.starts[rest], stops=self.stops[rest]

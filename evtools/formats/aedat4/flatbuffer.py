@@ -17,7 +17,7 @@ class Buffers(NamedTuple):
     sound: Array
 
     @classmethod
-    def of(cls, contents: list[bytes]) -> "Buffers":
+    def of(cls, contents: list[bytes]) -> Buffers:
         edges = np.cumsum([0, *map(len, contents)])
         data = np.frombuffer(b"".join(contents), np.uint8)
         return cls(data, edges[:-1], edges[1:], np.ones(len(contents), bool))
@@ -35,7 +35,7 @@ class Tables:
         self._vtable_bytes = self.read("<u2", self._vtables)
 
     @classmethod
-    def roots(cls, buffers: Buffers, prefix_bytes: int = 0) -> "Tables":
+    def roots(cls, buffers: Buffers, prefix_bytes: int = 0) -> Tables:
         return cls(buffers, np.arange(len(buffers.starts)), buffers.starts + prefix_bytes)
 
     def has(self, field: int) -> Array:
@@ -56,7 +56,7 @@ class Tables:
             self.reject(counts > room)
         return vectors + 4, np.minimum(counts, room) * self.buffers.sound[self.owners]
 
-    def rows(self, field: int, limit: int) -> "Tables":
+    def rows(self, field: int, limit: int) -> Tables:
         """The tables in a vector of each of these, which may have up to `limit`."""
         starts, counts = self.vectors(field, 4)
         self.reject(counts > limit)

@@ -40,7 +40,7 @@ def inflate(run: Run, compression: str, at_least_one: bool) -> Buffers:
                 break
             elif not decoder.has_ended:
                 content += decoder.more(max(length - len(content), 0) + 1)
-        except (RuntimeError, zstandard.ZstdError):
+        except RuntimeError, zstandard.ZstdError:
             content = b""
         contents.append(content if decoder.has_ended or run.is_cut else b"")
         room -= len(content)

@@ -2,7 +2,6 @@
 
 import io
 import math
-import threading
 import tokenize
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -27,8 +26,6 @@ from evtools.formats.tables import FACTS, Block, Fetched, coarseness, layout_of,
 MAX_ROW_BYTES = 2**12
 MAX_MEMBERS = 1_000
 _HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
-# NumPy parses a header with `ast`, which two threads cannot use at once before Python 3.11.8.
-HEADER_LOCK = threading.Lock()
 Open = Callable[[bool], IO[bytes]]
 
 
@@ -218,8 +215,7 @@ def read_header(file: IO[bytes]) -> Header:
     with _parsing():
         counted = _Counting(file)
         version = np.lib.format.read_magic(counted)[0]
-        with HEADER_LOCK:
-            shape, is_fortran, dtype = _HEADERS[min(version, 2)](counted)
+        shape, is_fortran, dtype = _HEADERS[min(version, 2)](counted)
     if min(shape, default=0) < 0:
         raise InputError(f"its header is damaged: an array has the shape {shape}")
     return Header(counted.n_bytes, shape, is_fortran, dtype)

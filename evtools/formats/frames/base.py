@@ -28,7 +28,7 @@ class Form(NamedTuple):
     dtype: np.dtype
 
     @classmethod
-    def of(cls, pixels: Array) -> "Form":
+    def of(cls, pixels: Array) -> Form:
         return cls(pixels.shape, pixels.dtype)
 
     def __str__(self) -> str:

@@ -60,7 +60,7 @@ class _Unfailing:
     def seek(self, offset: int, whence: int) -> int:
         try:
             return self._file.seek(offset, whence)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return -1
 
 

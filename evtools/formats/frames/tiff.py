@@ -2,6 +2,7 @@
 
 import io
 import logging
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,7 +71,7 @@ class TiffStack(Stack):
             if any("page offset" in error or "corrupted" in error for error in errors):
                 self.damage = "is cut short or damaged, and may have had more frames"
                 if not is_many and first.kind != "ome":
-                    shape, axes = self._as_declared(errors) or (shape, axes)
+                    shape, axes = self._as_declared() or (shape, axes)
             if self._tiff.is_ome and first.kind != "ome" and axes[0] in "IQ" and not hints.axes:
                 raise InputError(
                     "is part of an OME data set with other files, which are not read. Save the "
@@ -115,15 +116,22 @@ class TiffStack(Stack):
             raise ambiguous(self.shape, ["TYX", "CYX"])
         return roles.replace("?", "C" if is_one_frame and "C" not in roles else "T")
 
-    def _as_declared(self, errors: list[str]) -> tuple[tuple[int, ...], str] | None:
+    def _as_declared(self) -> tuple[tuple[int, ...], str] | None:
         """Without its last pages, tifffile forgets a stack's shape, and so mixes its channels."""
-        if any("TiffTag 270" in error for error in errors):
+        if not self._key.description and self._has_lost_tags():
             raise InputError("is cut short before the description of its pages. Copy it again")
         if declared := declared_shape(self._tiff, self._key):
             self._pages = list(self._tiff.pages)
             is_one_run = len(self._pages) == 1 and self._key.is_final
             self._offset = self._key.dataoffsets[0] if is_one_run else self._offset
         return declared
+
+    def _has_lost_tags(self) -> bool:
+        """tifffile drops, without an error, a tag whose value lies past the end of the file."""
+        form, first = self._tiff.tiff, self._tiff.pages.first
+        self._file.seek(first.offset)
+        [n_listed] = struct.unpack(form.tagnoformat, self._file.read(form.tagnosize))
+        return n_listed > len(first.tags)
 
     def _fill(self, start: int, values: Array) -> None:
         if self._offset is not None:
@@ -163,7 +171,7 @@ def _full_size_series(tiff: TiffFile) -> list[Any]:
         declared = declared_shape(tiff, tiff.pages.first)
         if declared and declared[0] == tiff.pages.first.shape:
             tiff.is_shaped = False  # type: ignore[attr-defined]
-    series = [each for each in tiff.series if not each.keyframe.is_reduced] or tiff.series
+    series = [each for each in tiff.series if not each.keyframe.is_reduced] or list(tiff.series)
     if not series:
         raise InputError("is cut short before its first page. Copy it again")
     forms = list(dict.fromkeys(f"{each.dtype} {each.shape}" for each in series))

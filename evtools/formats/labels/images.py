@@ -43,7 +43,7 @@ class Box(NamedTuple):
     votes: int = 0
     n_events: int = NOT_COUNTED
 
-    def checked(self) -> "Box":
+    def checked(self) -> Box:
         x1, y1, x2, y2 = self.corners
         if not abs(x1) + abs(y1) + abs(x2) + abs(y2) + abs(self.score) < _MAX_NUMBER:
             raise ValueError("a number is not finite, or is far too large")
@@ -84,7 +84,7 @@ class LabelledRecording(NamedTuple):
     """If not, the names are guesses, and the labels fit any recording that they are given with."""
     images: Sequence[LabelledImage] = ()
     """Its frames, if they are listed as pictures too."""
-    numbering: "Numbering | None" = None
+    numbering: Numbering | None = None
     """Given where the labels have frame numbers in place of times."""
 
 

@@ -31,7 +31,7 @@ class _Name(NamedTuple):
     """From the innermost outwards."""
 
     @classmethod
-    def of(cls, path: str) -> "_Name":
+    def of(cls, path: str) -> _Name:
         *folders, file = re.split(r"[/\\]", unicodedata.normalize("NFC", path))
         telling = [name for name in map(str.casefold, folders) if name not in _UNTELLING_FOLDERS]
         return cls(without_suffix(file).casefold(), file, tuple(telling[::-1]))

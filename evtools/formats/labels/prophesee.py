@@ -13,7 +13,6 @@ from evtools.core.errors import InputError, reading
 from evtools.core.labels import DEFAULT_SOURCE, DESCRIPTOR_WIDTH, Labels, column
 from evtools.core.limits import Size, check_time_range
 from evtools.core.samples import Boxes
-from evtools.formats.arrays.npy import HEADER_LOCK
 from evtools.formats.labels.images import (
     Found,
     LabelledRecording,
@@ -66,8 +65,7 @@ def _classes_near(path: Path) -> dict[int, str]:
 
 def _columns(path: Path) -> dict[str, Array]:
     try:
-        with HEADER_LOCK:
-            rows = np.lib.format.open_memmap(path, "r")
+        rows = np.lib.format.open_memmap(path, "r")
     except (ValueError, SyntaxError, TypeError) as error:
         raise InputError(
             f"is not a whole NumPy array of numbers ({error}). Save the boxes with numpy.save, "

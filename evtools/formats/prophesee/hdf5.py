@@ -148,7 +148,7 @@ def _decode_chunk(table: h5py.Dataset, row: int, buffer: Array, room: Events, fi
     """The number of events written from `first` on, which is 0 for a damaged chunk."""
     try:
         is_plain, chunk = table.id.read_direct_chunk((row,), out=buffer)
-    except (OSError, RuntimeError, ValueError):
+    except OSError, RuntimeError, ValueError:
         return 0
     if not is_plain:
         return ecf.decode_into(chunk, room, first)

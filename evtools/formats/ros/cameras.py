@@ -76,7 +76,7 @@ def _why_not_frames(images: Stream, events: Stream) -> str | None:
 def _kinship(stream: Stream, events: Stream) -> tuple[int, int, int] | None:
     """How well two names match, or None if they are different cameras' names."""
     (*folders, leaf), (*home, event_leaf) = _path(stream), _path(events)
-    shared = len(list(takewhile(bool, map(str.__eq__, folders, home))))
+    shared = len(list(takewhile(bool, map(str.__eq__, folders, home, strict=False))))
     words = set(re.findall(r"[a-z]+|\d+", "/".join([*folders[shared:], leaf])))
     event_words = set(re.findall(r"[a-z]+|\d+", "/".join([*home[shared:], event_leaf])))
     sides, event_sides = (

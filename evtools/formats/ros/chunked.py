@@ -46,7 +46,7 @@ class ChunkedStorage(Storage):
                 self._read_index(file)
         except EOFError:
             self._index_fault = "is cut short before its end, as when a recorder is killed"
-        except (struct.error, KeyError):
+        except struct.error, KeyError:
             self._index_fault = "has a damaged index, and is read without it"
         if self._index_fault:
             self._channels, self._index, self.topics = {}, {}, None
@@ -82,7 +82,7 @@ class ChunkedStorage(Storage):
             raise EOFError
         file.seek(n_bytes, 1)
 
-    def batches(self, scan: Scan) -> Generator[Batch, None, None]:
+    def batches(self, scan: Scan) -> Generator[Batch]:
         batch: Batch = defaultdict(list)
         n_held = 0
         for chunk, records in self._unpacked(scan):
@@ -114,7 +114,7 @@ class ChunkedStorage(Storage):
             file.seek(min(position, self._n_bytes))
             try:
                 chunk = self._read_record(file)
-            except (EOFError, struct.error, KeyError):
+            except EOFError, struct.error, KeyError:
                 chunk = None
             if chunk and chunk.n_bytes is not None:
                 yield chunk
@@ -133,7 +133,7 @@ class ChunkedStorage(Storage):
                 position = file.tell()
         except EOFError:
             fault = f"is cut short inside a record, after byte {self._n_bytes:,}"
-        except (struct.error, KeyError):
+        except struct.error, KeyError:
             fault = f"is damaged at byte {position:,}, and cannot be read past it"
         if fault:
             scan.damage(fault)

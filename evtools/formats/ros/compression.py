@@ -3,11 +3,10 @@
 import bz2
 import struct
 from collections.abc import Callable
+from compression import zstd
 from typing import Any
 
 import lz4.frame
-
-from evtools.formats.zstd import zstd
 
 MAX_CHUNK_BYTES = 2**30
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

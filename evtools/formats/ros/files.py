@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -15,7 +16,6 @@ from evtools.formats.naming import by_numbers
 from evtools.formats.ros import bag, mcap, sqlite
 from evtools.formats.ros.compression import ZSTD_MAGIC
 from evtools.formats.ros.storage import Batch, Scan, Storage
-from evtools.formats.zstd import zstd
 
 MAX_METADATA_BYTES = 2**24
 
@@ -130,7 +130,7 @@ def _listed_names(source: Source) -> list[str] | None:
     entry = re.search(rb"^( +)relative_file_paths:.*\n(?:\1[ -].*\n|\s*\n)*", text + b"\n", re.M)
     try:
         paths = YAML(typ="base").load(entry[0])["relative_file_paths"] if entry else None
-    except (YAMLError, RecursionError, LookupError, TypeError, ValueError):
+    except YAMLError, RecursionError, LookupError, TypeError, ValueError:
         return None
     if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
         return None

@@ -68,7 +68,7 @@ class SqliteStorage(Storage):
         database.execute("PRAGMA writable_schema = ON")
         return database
 
-    def batches(self, scan: Scan) -> Generator[Batch, None, None]:
+    def batches(self, scan: Scan) -> Generator[Batch]:
         row, fault, limit = -(2**63), self._fault, -1
         with closing(self._connect()) as database:
             while True:

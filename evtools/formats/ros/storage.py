@@ -24,7 +24,7 @@ class Topic(NamedTuple):
     """ROS 1 gives one, which is the same for one layout under any name."""
 
     @classmethod
-    def of(cls, *fields: bytes) -> "Topic":
+    def of(cls, *fields: bytes) -> Topic:
         name, kind, serialization, *md5 = map(text_of, fields)
         return cls(name, kind.replace("/msg/", "/"), serialization, *md5)
 
@@ -52,5 +52,5 @@ class Storage(ABC):
     """None where only a pass can tell."""
 
     @abstractmethod
-    def batches(self, scan: Scan) -> Generator[Batch, None, None]:
+    def batches(self, scan: Scan) -> Generator[Batch]:
         """The whole messages of the wanted topics."""

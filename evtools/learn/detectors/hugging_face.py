@@ -21,7 +21,7 @@ from evtools.learn.detectors.torch_network import TensorNetwork
 _SAFELY = {"local_files_only": True, "trust_remote_code": False}
 
 
-def open_hugging_face(name: str, folder: Path, settings: Settings) -> "HuggingFace":
+def open_hugging_face(name: str, folder: Path, settings: Settings) -> HuggingFace:
     return HuggingFace(*load_model(name, folder), settings)
 
 

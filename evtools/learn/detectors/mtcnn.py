@@ -1,16 +1,33 @@
 """The MTCNN face detector of facenet-pytorch, with the thresholds of its three stages."""
 
 from functools import partial
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
-from facenet_pytorch import MTCNN
+from facenet_pytorch.models import mtcnn
 
 from evtools.core.columns import Array
 from evtools.core.detector import Detections
 from evtools.learn.detectors.faces import FACE, find_faces
 from evtools.learn.detectors.pooled import Settings
 from evtools.learn.detectors.torch_network import TorchNetwork
+
+
+def built(**options: Any) -> Any:
+    """Its weights are part of the installed package, in a format too old for `weights_only`."""
+    with patch.object(mtcnn, "torch", _Trusting()):
+        return mtcnn.MTCNN(**options)
+
+
+class _Trusting:
+    """torch as that one module sees it, so that no other load is affected."""
+
+    load = staticmethod(partial(torch.load, weights_only=False))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, name)
 
 
 class Mtcnn(TorchNetwork):
@@ -22,7 +39,7 @@ class Mtcnn(TorchNetwork):
         if self.device.type == "mps":
             # Metal cannot shrink a picture by area to just any size.
             self.device, self.on_gpu = torch.device("cpu"), False
-        self._model = MTCNN(select_largest=False, device=self.device)
+        self._model = built(select_largest=False, device=self.device)
         for layer in self._model.modules():
             if isinstance(layer, torch.nn.MaxPool2d) and not self.on_gpu:
                 layer.forward = partial(_max_pool, side=layer.kernel_size)

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -18,10 +17,8 @@ from evtools.core.errors import InputError
 from evtools.core.limits import MAX_THREADS, check_positive
 from evtools.core.parallel import batches, core_count, ordered_map
 
-Tool = TypeVar("Tool")
-
 # Raise it with any change to the boxes that an adapter gives, so that saved ones are not reused.
-_ADAPTER_VERSION = 1
+_ADAPTER_VERSION = 2
 MAX_BATCH = 1_024
 MAX_IMAGE_SIZE = 8_192
 # More workers would queue for the interpreter, so further cores go to each worker's own threads.
@@ -80,7 +77,7 @@ class Network(ABC):
         return nullcontext()
 
 
-class Spares(Generic[Tool]):
+class Spares[Tool]:
     """Lends each thread a tool of its own, and keeps the tools for later threads."""
 
     def __init__(self, make: Callable[[], Tool]) -> None:

@@ -25,13 +25,13 @@ with tamed():
     from ultralytics.utils import checks, ops
 
 # The defaults of `predict`.
-IOU = 0.7
-MAX_BOXES = 300
+IOU = 0.5
+_MAX_BOXES = 1_000
 _MIN_STRIDE = 32
 _MASKS_AT_ONCE = 16
 
 
-def open_yolo(path: Path, settings: Settings) -> "Yolo":
+def open_yolo(path: Path, settings: Settings) -> Yolo:
     return Yolo(load_yolo(path), settings)
 
 
@@ -67,6 +67,10 @@ def needs_nms(model: Any) -> bool:
     return not (model.end2end or is_rtdetr(model))
 
 
+def max_boxes(model: Any) -> int:
+    return max(_MAX_BOXES, model.ckpt_max_det or 0)
+
+
 def with_best_class(columns: torch.Tensor, n_classes: int) -> torch.Tensor:
     """From the output for one frame of a head that needs NMS: rows of box, score and class."""
     boxes, scores, rest = columns.T.tensor_split([4, 4 + n_classes], dim=1)
@@ -85,7 +89,7 @@ class Yolo(TensorNetwork):
         self._is_rtdetr = is_rtdetr(model)
         self._letterbox = letterbox_of(model, settings.image_size)
         model = fused(model)
-        self._needs_nms = needs_nms(model)
+        self._needs_nms, self._max_boxes = needs_nms(model), max_boxes(model)
         model = model.to(self.device)
         if self.device.type != "mps":
             model = model.to(memory_format=torch.channels_last)
@@ -114,7 +118,7 @@ class Yolo(TensorNetwork):
         with self._models.borrow() as model:
             output = model(pixels)
             if self._head:
-                tables = [_suppressed(rows) for rows in self._head(output, min_score)]
+                tables = list(map(self._suppressed, self._head(output, min_score)))
             else:
                 tables = self._tables(output[0], min_score, seen)
         return [self._in_frame(rows, seen, shape) for rows in tables]
@@ -132,11 +136,14 @@ class Yolo(TensorNetwork):
             rows = rows[rows[:, 4] >= min_score].cpu().numpy()
             if self._needs_nms or self._is_rtdetr:
                 rows[:, :4] = ops.xywh2xyxy(rows[:, :4])
-            rows = _suppressed(rows) if self._needs_nms else rows[:MAX_BOXES]
+            rows = self._suppressed(rows) if self._needs_nms else rows[: self._max_boxes]
             if prototypes is not None and len(rows):
                 rows = rows[_has_mask(rows, prototypes[number], shape)]
             tables.append(rows)
         return tables
+
+    def _suppressed(self, rows: Array) -> Array:
+        return rows[nms(rows[:, :4], rows[:, 4], IOU, rows[:, 5])[: self._max_boxes]]
 
     def _in_frame(self, rows: Array, seen: tuple[int, ...], shape: tuple[int, ...]) -> Detections:
         if self._is_rtdetr:
@@ -162,10 +169,6 @@ def _check_usable(path: Path, task: str, channels: int) -> None:
             f"{path}: takes {channels} channels, and a detector is shown colour or grey. Use a "
             "model of 3 channels or 1"
         )
-
-
-def _suppressed(rows: Array) -> Array:
-    return rows[nms(rows[:, :4], rows[:, 4], IOU, rows[:, 5])[:MAX_BOXES]]
 
 
 def _has_mask(rows: Array, prototypes: torch.Tensor, shape: tuple[int, ...]) -> Array:

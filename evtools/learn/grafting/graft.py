@@ -60,7 +60,7 @@ class Graft(nn.Module):
     def forward(self, inputs: Tensor) -> Any:
         return self.network(inputs)
 
-    def train(self, mode: bool = True) -> "Graft":
+    def train(self, mode: bool = True) -> Graft:
         self.training = mode
         self.front.train(mode)
         return self

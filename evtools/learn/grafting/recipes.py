@@ -50,7 +50,7 @@ class Recipe:
     widens: bool
 
     @staticmethod
-    def named(name: RecipeName) -> "Recipe":
+    def named(name: RecipeName) -> Recipe:
         check_choice("--recipe", name, RecipeName)
         return _RECIPES[name]
 
@@ -59,7 +59,9 @@ class Recipe:
         if epochs is None and steps is None:
             return self
         epochs = MAX_EPOCHS if epochs is None else epochs
-        return replace(self, schedule=replace(self.schedule, epochs=epochs, max_steps=steps, min_steps=0))
+        return replace(
+            self, schedule=replace(self.schedule, epochs=epochs, max_steps=steps, min_steps=0)
+        )
 
 
 _RECIPES = {

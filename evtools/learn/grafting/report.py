@@ -95,7 +95,7 @@ def _table(scores: Mapping[str, Any], seen: NetworkInput) -> Iterator[str]:
             rows.append([title, *(f"{100 * figure:.1f}" for figure in figures)])
     first, *widths = (max(map(len, cells)) for cells in zip(*rows, strict=True))
     for title, *cells in rows:
-        yield "  ".join([title.ljust(first), *map(str.rjust, cells, widths)])
+        yield "  ".join([title.ljust(first), *map(str.rjust, cells, widths, strict=True)])
 
 
 def _cautions(scores: Mapping[str, Any]) -> Iterator[str]:

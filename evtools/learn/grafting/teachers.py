@@ -58,9 +58,11 @@ class Teacher(ABC):
         """What a network takes, from (N, C, H, W) uint8 frames or float32 grids."""
         layout = self.layout((inputs.shape[3], inputs.shape[2]))
         is_frame = not inputs.is_floating_point()
-        return self.fed(padded(resized(inputs, layout.size), layout.padding, is_frame))
+        fitted = padded(resized(inputs, layout.size), layout.padding, is_frame)
+        return self.normalised(fitted) if is_frame else fitted
 
     def fed(self, inputs: Tensor) -> Tensor:
+        """As `prepared`, for crops, which have their size already."""
         return inputs if inputs.is_floating_point() else self.normalised(inputs.float())
 
 

@@ -94,7 +94,7 @@ class _Boxes(nn.Module):
             corners = box_convert(corners, "cxcywh", "xyxy")
         if needs_nms:
             every = suppressed((corners, scores, classes), yolo.IOU, max(pixels.shape[2:]))
-            corners, scores, classes = (each[: yolo.MAX_BOXES] for each in every)
+            corners, scores, classes = (each[: yolo.max_boxes(self.model)] for each in every)
         corners = (corners - self._corner) * self._sides / self._seen
         if not yolo.is_rtdetr(self.model):
             corners = corners.clamp(min=0).minimum(self._sides)

@@ -14,7 +14,7 @@ def curves_png(rows: Sequence[Mapping[str, float | None]], n_steps: int) -> byte
     is_scored = ~np.isnan(table["ap50"])
     figure = Figure(figsize=(10 if is_scored.any() else 5, 3.6))
     figure.subplots_adjust(0.11, 0.14, 0.97, 0.9, wspace=0.22)
-    panels = figure.subplots(1, 1 + is_scored.any(), squeeze=False)[0]
+    panels = figure.subplots(1, 1 + bool(is_scored.any()), squeeze=False)[0]
     for name, values in table.items():
         if name not in _NOT_LOSSES:
             style = {"label": "total", "color": "black"} if name == "loss" else {"label": name}

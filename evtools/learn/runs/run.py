@@ -41,13 +41,13 @@ class Run:
         return self.input.channels(len(self.description.band_names))
 
     @cached_property
-    def teacher(self) -> "Teacher":
+    def teacher(self) -> Teacher:
         from evtools.learn.grafting.loading import load_teacher
 
         return load_teacher(self._teacher_model, self._image_size)
 
     @cached_property
-    def graft(self) -> "Graft":
+    def graft(self) -> Graft:
         """A torch module, on the CPU. It takes what `teacher.prepared` gives."""
         from evtools.learn.grafting.loading import graft_of
         from evtools.learn.runs.folder import tensors_in

@@ -36,7 +36,7 @@ class Blocks(NamedTuple):
         return self.curvature[:, 0, 0] + self.curvature[:, 1, 1]
 
     @classmethod
-    def joined(cls, parts: list["Blocks"]) -> "Blocks":
+    def joined(cls, parts: list[Blocks]) -> Blocks:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -110,7 +110,8 @@ class FrameSurvey(Survey):
         elif self._range is None and np.ptp(grey):
             # Deep frames rarely fill their type, and thermal ones lie far above zero.
             low, high = np.quantile(grey, [0.001, 0.999]).tolist()
-            self._range = (low - (high - low) / 8, high) if high > low else (grey.min(), grey.max())
+            whole = float(grey.min()), float(grey.max())
+            self._range = (low - (high - low) / 8, high) if high > low else whole
         low, high = self._range or (0, 1)
         light = ((grey - low) / (high - low)).clip(0) + np.float32(_DARK)
         return cv2.multiply(cv2.log(light), _LEVELS_PER_UNIT, dtype=cv2.CV_16S)

@@ -23,7 +23,7 @@ class Clock(NamedTuple):
     def of(self, t: Any) -> Any:
         return t + self.offset + self.drift * t
 
-    def inverse(self) -> "Clock":
+    def inverse(self) -> Clock:
         return Clock(-self.offset / (1 + self.drift), -self.drift / (1 + self.drift))
 
 
@@ -53,7 +53,7 @@ class Pose(NamedTuple):
     homography: Array
     clock: Clock
 
-    def inverse(self) -> "Pose":
+    def inverse(self) -> Pose:
         return Pose(np.linalg.inv(self.homography), self.clock.inverse())
 
 
@@ -66,11 +66,11 @@ class Region(NamedTuple):
     height: float
 
     @classmethod
-    def of_sensor(cls, size: Size) -> "Region":
+    def of_sensor(cls, size: Size) -> Region:
         return cls(-0.5, -0.5, *size)
 
     @classmethod
-    def around(cls, points: Array, margin: float = 0.0) -> "Region":
+    def around(cls, points: Array, margin: float = 0.0) -> Region:
         corner = points.min(axis=0) - margin
         return cls(*corner, *(points.max(axis=0) + margin - corner))
 
@@ -97,7 +97,7 @@ class Grid:
     size: Size
 
     @classmethod
-    def over(cls, region: Region, cell: float) -> "Grid":
+    def over(cls, region: Region, cell: float) -> Grid:
         """Square cells, each `cell` pixels wide."""
         size = (max(round(region.width / cell), 1), max(round(region.height / cell), 1))
         return cls(moving(region.centre, np.subtract(size, 1) / 2, np.eye(2) / cell), size)
@@ -106,7 +106,7 @@ class Grid:
     def n_cells(self) -> int:
         return self.size[0] * self.size[1]
 
-    def through(self, homography: Array) -> "Grid":
+    def through(self, homography: Array) -> Grid:
         """The same cells, for the camera that `homography` maps to this one."""
         return Grid(self.matrix @ homography, self.size)
 

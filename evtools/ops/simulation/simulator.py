@@ -73,7 +73,7 @@ class Simulator:
         if len(pictures) != len(times):
             raise InputError(f"there are {len(pictures):,} frames and {len(times):,} times")
         chunks: dict[int | None, list[Events]] = {}
-        for channel, packet in self.stream(map(Frame, times, pictures)):
+        for channel, packet in self.stream(map(Frame, times, pictures, strict=True)):
             if isinstance(packet, Events):
                 chunks.setdefault(channel, []).append(packet)
         banded = {channel: iter(each) for channel, each in chunks.items() if channel is not None}

@@ -59,7 +59,7 @@ class MovingPicture:
         halves = range(1, 2 * motion.n_frames, 2)
         self.frame_times = [motion.duration_us * half // (2 * motion.n_frames) for half in halves]
 
-    def shift_at(self, t_us: int) -> "Shift":
+    def shift_at(self, t_us: int) -> Shift:
         legs = _N_LEGS * t_us / self._motion.duration_us
         leg = min(int(legs), _N_LEGS - 1)
         share = legs - leg

@@ -37,7 +37,7 @@ def members_of(detectors: Sequence[Detector], confidence: Confidence) -> list[Me
         if detector.key is not None and keys.count(detector.key) > 1:
             raise SettingsError(f"{detector.name} is named twice, and would vote twice")
     names = _distinct([detector.name for detector in detectors])
-    return list(map(Member, detectors, names, _thresholds(confidence, names)))
+    return list(map(Member, detectors, names, _thresholds(confidence, names), strict=True))
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

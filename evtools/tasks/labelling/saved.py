@@ -100,7 +100,7 @@ def saved_output(path: Path | None) -> Iterator[SavedOutput]:
     try:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(path or "", _LOCK_SECONDS)
+        database = sqlite3.connect(path or "", timeout=_LOCK_SECONDS)
     except (OSError, sqlite3.Error) as error:
         raise _unusable(path, error) from error
     try:
