@@ -1,9 +1,13 @@
 """CUDA gives what the CPU gives. These skip without a GPU."""
 
+import csv
+
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from evtools.learn.detectors.loading import as_detector
+from tests.builders.grafting import train, write_scene, write_teacher
 from tests.builders.models import (
     assert_same,
     blotches,
@@ -46,3 +50,24 @@ def test_detr(tmp_path):
 
 def test_mtcnn():
     check_against_cpu("mtcnn", [portrait()] * 3)
+
+
+def test_a_graft_trains_in_mixed_precision_and_resumes_to_the_same_weights(tmp_path):
+    scenes = [write_scene(tmp_path / f"{n}.h5", 12, n) for n in range(3)]
+    teacher = write_teacher(tmp_path / "tiny.pt")
+
+    def interrupt(status):
+        if status.stage == "Training" and status.fraction > 0.5:
+            raise KeyboardInterrupt
+
+    def trained(name, **options):
+        train(scenes, tmp_path / name, teacher, 40, **{"accelerator": "cuda"} | options)
+        with (tmp_path / name / "metrics.csv").open() as file:
+            loss = float(list(csv.DictReader(file))[-1]["loss"])
+        return load_file(tmp_path / name / "front.safetensors"), loss
+
+    with pytest.raises(KeyboardInterrupt):
+        trained("stopped", watch=interrupt)
+    whole, loss = trained("whole", threads=3)
+    torch.testing.assert_close(trained("stopped", resume=True)[0], whole, rtol=0, atol=0)
+    assert loss == pytest.approx(trained("cpu", accelerator="cpu")[1], rel=0.1)

@@ -101,7 +101,11 @@ def test_each_loss_can_be_switched(teacher, pairs, names):
 def test_the_papers_recipe():
     recipe = Recipe.named("paper")
     assert recipe.schedule == Schedule(100, 8, 1e-4, "adam", cosine=False, max_steps=None)
-    assert (recipe.losses, recipe.fresh, recipe.widens) == (Losses(1, 1, 1e6, 1e7), True, False)
+    assert (recipe.losses, recipe.fresh, recipe.adds_context) == (
+        Losses(1, 1, 1e6, 1e7),
+        True,
+        False,
+    )
     assert (recipe.crops.side, recipe.crops.flip, recipe.crops.zoom) == (224, False, 0)
     # The paper's 5,000 pairs.
     assert recipe.schedule.n_steps(5_000) == 62_500

@@ -196,8 +196,27 @@ def test_too_few_pairs_are_refused(tmp_path, n_frames):
         drawn_holdout(pairs, 0.2)
 
 
-@pytest.mark.parametrize(("n_events", "count"), [(100, 25_000), (4_000, 100_000), (9_000, 150_000)])
-def test_a_busy_recording_gets_longer_windows(tmp_path, n_events, count):
-    """Those of half a second, from the paper's up to 2.5 events for each pixel."""
+@pytest.mark.parametrize(("n_events", "context_ms"), [(2_000, 0), (5_000, 500), (12_000, 250)])
+def test_a_busy_recording_gets_context(tmp_path, n_events, context_ms):
+    """Up to half a second, which must hold from 100,000 events up to 2.5 for each pixel."""
     path = write_scene(tmp_path / "a.h5", 30, size=(300, 200), n_events=n_events)
-    assert PairReader(NetworkInput(), Shown(), {}).ample_count([path]) == count
+    seen = PairReader(NetworkInput(), Shown(), {}).with_context([path]).input
+    assert (seen.count, seen.channels(1)) == (25_000, 10)
+    assert seen.context_us == pytest.approx(1_000 * context_ms, rel=0.01)
+
+
+@pytest.mark.parametrize("anchor", ["center", "end", "start"])
+def test_context_follows_the_first_grid(tmp_path, anchor):
+    path, parts = write_scene(tmp_path / "a.h5", 6, bands=("gray", "ir")), []
+    for bins, scaling, length in (
+        (3, "events", {"count": 501}),
+        (7, "window", {"duration_us": 70_000}),
+    ):
+        windows = evtools.Windows(**length, at="frames", anchor=anchor)
+        grid = evtools.VoxelGrid(bins, scaling, standardize=True)
+        evtools.voxelize(path, tmp_path / f"{bins}.npy", grid, windows)
+        parts.append(np.load(tmp_path / f"{bins}.npy"))
+    seen = NetworkInput(bins=3, count=501, anchor=anchor, context_us=70_000)
+    grids = [grid.numpy() for grid, _ in PairDataset(path, seen, None)]
+    np.testing.assert_array_equal(grids, np.concatenate(parts, axis=1))
+    np.testing.assert_array_equal(seen.without_context(grids[2]), parts[0][2])

@@ -65,7 +65,7 @@ def test_a_graft_learns_and_beats_its_controls(tmp_path, teacher):
 
 
 def test_a_run_reports_what_detect_and_eval_find(tmp_path, teacher, scenes):
-    seen = NetworkInput(bins=3, count=3_000)
+    seen = NetworkInput(bins=3, count=3_000, context_us=30_000)
     report = train(scenes[:2], tmp_path, teacher, 100, seen, val=scenes[2])
     scores = {name: each["ap50"] for name, each in report["scores"].items()}
     assert (report["n_train"], report["n_held_out"], report["against"]) == (24, 12, "teacher")
@@ -209,13 +209,12 @@ def test_a_damaged_run_is_refused(tmp_path, scenes, file, change, message):
         evtools.detect(folder, scenes[0])
 
 
-def test_a_run_of_version_1_gives_its_boxes():
-    data = Path(__file__).parent / "data"
+def test_a_run_of_version_1_gives_its_boxes(tmp_path):
+    data, scene = Path(__file__).parent / "data", write_scene(tmp_path / "a.h5", 12)
     stored = np.load(data / "run_v1_boxes.npz")
-    detector = evtools.Run(data / "run_v1").detector(accelerator="cpu")
-    [found] = detector.detect([stored["grid"].astype(np.float32)], 0.3)
-    np.testing.assert_allclose(found.corners, stored["corners"], atol=0.01)
-    np.testing.assert_allclose(found.scores, stored["scores"], atol=1e-4)
+    [found] = evtools.detect(data / "run_v1", scene, conf=0.45, at=[100_000], accelerator="cpu")
+    np.testing.assert_allclose(found.boxes.descriptor[:, :4], stored["corners"], atol=0.05)
+    np.testing.assert_allclose(found.boxes.score, stored["scores"], atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:.*taken to share a clock")

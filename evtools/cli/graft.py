@@ -57,11 +57,13 @@ def graft() -> None:
     help="The other camera's pictures or videos, matched to REC by name. Implies --input frames.",
 )
 @click.option("--bins", type=int, metavar="N", help="Slices of each band's grid.  [default: 10]")
+@click.option("--count", type=int, metavar="N", help="Events in a grid.  [default: 25000]")
 @click.option(
-    "--count",
-    type=int,
-    metavar="N",
-    help="Events in a grid.  [default: 25000; the default recipe takes more if 0.5 s holds more]",
+    "--context",
+    "context_us",
+    type=options.DURATION,
+    help="Add a grid of 7 slices over this time; 0s adds none.  [default: unless an option sets "
+    "the grid, the default recipe gives busy recordings up to 500ms, and --bins 3]",
 )
 @click.option("--duration", "duration_us", type=options.DURATION, help="Cut by time instead.")
 @click.option(
@@ -116,9 +118,13 @@ def train(recordings: tuple[str, ...], output: str, teacher: str, **keywords: An
     """
     import evtools
 
-    keywords["kind"] = keywords["kind"] or ("frames" if keywords["paired"] else "voxel")
-    seen = _given(keywords, "kind", "bins", "count", "duration_us", "anchor", "levels")
-    network_input, recipe = evtools.NetworkInput(**seen), _recipe(keywords)
+    seen = _given(
+        keywords, "kind", "bins", "count", "context_us", "duration_us", "anchor", "levels"
+    )
+    kind = seen.pop("kind", "frames" if keywords["paired"] else "voxel")
+    is_usual = kind == "voxel" and not (seen or keywords["paired"])
+    network_input = None if is_usual else evtools.NetworkInput(kind, **seen)
+    recipe = _recipe(keywords)
     with stages() as watch:
         report = evtools.graft(
             recordings, output, teacher, network_input, recipe, watch=watch, **keywords

@@ -195,5 +195,5 @@ def _film(view: InputView, labels: Labels, output: Path, color: Any, force: bool
         image, windows = EventImage("frames"), Windows(at=labels.times)
         extras = replace(extras, frame_bands=view.frames.bands, levels=view.frames.levels)
     else:
-        image, windows = EventImage("polarity"), view.input.windows(labels.times)
+        image, windows = EventImage("polarity"), view.input.own_windows(labels.times)
     write_windows(view.recording, output, image, windows, extras, force, silent)

@@ -59,7 +59,11 @@ def decode(
     from evtools.learn.grafting.judging import as_picture
 
     picture = decoded(loaded, inputs, steps, smoothing, seed, settings, progress)
-    picture = np.hstack([as_picture(inputs), picture]) if compare else picture
+    picture = (
+        np.hstack([as_picture(loaded.input.without_context(inputs)), picture])
+        if compare
+        else picture
+    )
     if output is not None:
         with publishing_file(Path(output), force=force, inputs=[Path(source)]) as file:
             Image.fromarray(picture).save(file, sheet_format(output))

@@ -76,7 +76,7 @@ class Judge:
         return self._teacher_on(self.as_picture, "ungrafted")
 
     def as_picture(self, number: int) -> Array:
-        return as_picture(self.pairs.network_input(number))
+        return as_picture(self.pairs.input.without_context(self.pairs.network_input(number)))
 
     def score(self, predicted: Sequence[Labels]) -> dict[str, Any] | None:
         """On the frames that were predicted. None if they hold nothing to find."""

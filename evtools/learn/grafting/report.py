@@ -73,7 +73,8 @@ def _in_words(seen: NetworkInput) -> str:
     if seen.kind == "frames":
         return "another camera's frames"
     length = f"{seen.count:,} events" if seen.count else format_seconds(seen.duration_us or 0)
-    return f"grids of {seen.bins} bins over {length}"
+    context = f", and of {seen.context_bins} over {format_seconds(seen.context_us)}"
+    return f"grids of {seen.bins} bins over {length}{context * bool(seen.context_us)}"
 
 
 def _table(scores: Mapping[str, Any], seen: NetworkInput) -> Iterator[str]:

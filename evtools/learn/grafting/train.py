@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -22,7 +21,7 @@ from evtools.ops.colour import Levels, check_levels
 from evtools.tasks.label_lookup import check_told_apart
 from evtools.tasks.opening import AnyPath, Selection
 from evtools.tasks.pairing.holdout import Holdout, drawn_holdout, given_holdout
-from evtools.tasks.pairing.inputs import DEFAULT_COUNT, NetworkInput
+from evtools.tasks.pairing.inputs import NetworkInput
 from evtools.tasks.pairing.pairs import Pairs
 from evtools.tasks.pairing.reading import PairReader
 from evtools.tasks.pairing.views import Shown
@@ -63,6 +62,7 @@ def graft(
 ) -> dict[str, Any]:
     """Train a new front for a frame detector, and return the run's report; see docs/graft.md.
 
+    network_input: taken as it is. Without it, the default recipe may add a grid of context.
     val: recordings to score on. Without them, `val_share` of the pairs is held out.
     labels: a file of labels to score against, in place of the recordings' own.
     paired: the other camera's files, by the names of `sources` and `val`.
@@ -80,8 +80,8 @@ def graft(
         ClassMap(classes, rename),
     )
     shown = Shown(teacher_device, teacher_bands, check_levels(teacher_levels))
-    network_input = network_input or NetworkInput("frames" if twins else "voxel")
-    reader = PairReader(network_input, shown, selection, twins, every)
+    seen = network_input or NetworkInput("frames" if twins else "voxel")
+    reader = PairReader(seen, shown, selection, twins, every)
     named = reader.named([*paths, *val_paths] if paths else [])
     held = {path.resolve() for path in reader.named(val_paths).values()} if val_paths else set()
     held_names = {name for name, path in named.items() if path.resolve() in held}
@@ -96,10 +96,8 @@ def graft(
     folder = RunFolder(Path(output), force=force, resume=resume)
     loaded = load_teacher(teacher, image_size)
     ends = loaded.ends(*(None if end is None else str(end) for end in (front, middle)))
-    if network_input.is_open:
-        own = [path for name, path in named.items() if name not in held_names]
-        count = reader.ample_count(own) if recipe.widens else DEFAULT_COUNT
-        reader = replace(reader, input=replace(network_input, count=count))
+    if recipe.adds_context and network_input is None and not twins:
+        reader = reader.with_context([named[name] for name in named if name not in held_names])
     pairs = reader.read(named, lambda done, n: watch(Status("Reading", done, f"{n:,} frames")))
     if val_paths:
         holdout = given_holdout(pairs, held_names)

@@ -78,8 +78,8 @@ class Pairs:
         start, stop = rows.input[number].tolist()
         names = _EVENT_TYPES.keys() - ({"band"} if len(scene.bands) < 2 else set())
         columns = {name: self._events[name].read(start, stop) for name in names}
-        window = Window(Events.unchecked(**columns), rows.t_start[number], rows.t_end[number])
-        return self.input.grid.draw(window, scene.size, scene.bands)
+        times = rows.t_start[number], rows.t_end[number], rows.t[number]
+        return self.input.draw(Window(Events.unchecked(**columns), *times), scene.size, scene.bands)
 
     def add(
         self,

@@ -1,9 +1,11 @@
 """Finding the pairs in recordings."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -22,13 +24,14 @@ from evtools.tasks.folders import clips_in
 from evtools.tasks.framing import has_frames
 from evtools.tasks.label_lookup import labels_in, named_recordings
 from evtools.tasks.opening import Selection, open_recording
-from evtools.tasks.pairing.inputs import DEFAULT_COUNT, NetworkInput
+from evtools.tasks.pairing.inputs import PAPER_COUNT, NetworkInput
 from evtools.tasks.pairing.pairs import Pairs
 from evtools.tasks.pairing.views import FrameView, InputView, Shown, events_holder, teacher_view
 from evtools.tasks.windowing import cut_windows
 
-_AMPLE_US = 500_000
+_LONGEST_CONTEXT_US = 500_000
 _MOST_EVENTS_A_PIXEL = 2.5
+_LEAST_CONTEXT_EVENTS = 4 * PAPER_COUNT
 _PROBED_RECORDINGS = 32
 _PROBED_FRAMES = 16
 
@@ -83,22 +86,24 @@ class PairReader:
             )
         return pairs
 
-    def ample_count(self, paths: Sequence[Path]) -> int:
-        """Events for a window: the paper's, or more if the recordings give them in a short time."""
-        counts = []
+    def with_context(self, paths: Sequence[Path]) -> Self:
+        """With a second, longer grid, if these recordings are busy enough to fill one."""
+        rates, areas = [], []
         for path in paths[:: -(-len(paths) // _PROBED_RECORDINGS)]:
             with self._opened(path, None) as (view, framed):
                 times = framed.times[:: -(-len(framed.times) // _PROBED_FRAMES)]
-                most = _MOST_EVENTS_A_PIXEL * view.size[0] * view.size[1]
-                for window in cut_windows(
-                    view.recording, Windows(_AMPLE_US, at=times, anchor="center")
-                ):
-                    # By the rate, as a window may reach past the recording's ends.
-                    span_us = np.ptp(window.events.t) if len(window.events) else 0
-                    counts.append(
-                        min(len(window.events) * _AMPLE_US / max(span_us, _AMPLE_US / 2), most)
-                    )
-        return max(round(float(np.median(counts)) / DEFAULT_COUNT), 1) * DEFAULT_COUNT
+                windows = Windows(_LONGEST_CONTEXT_US, at=times, anchor="center")
+                areas.append(math.prod(view.size))
+                for window in cut_windows(view.recording, windows):
+                    # It may reach past an end of the recording.
+                    span_us = np.ptp(t) if len(t := window.events.t) else 0
+                    rates.append(len(t) / max(span_us, _LONGEST_CONTEXT_US / 2))
+        rate, most = np.median(rates), _MOST_EVENTS_A_PIXEL * np.median(areas)
+        if min(rate * _LONGEST_CONTEXT_US, most) < _LEAST_CONTEXT_EVENTS:
+            return self
+        context_us = min(1_000 * math.ceil(most / rate / 1_000), _LONGEST_CONTEXT_US)
+        # Ten slices in all, as without it.
+        return replace(self, input=replace(self.input, bins=3, context_us=context_us))
 
     def labels(self, path: Path, found: LabelSet | None, alone: bool) -> Labels | None:
         """From a file of labels, or else the recording's own."""

@@ -131,7 +131,7 @@ class InputView:
         if window.frame:
             return window.frame.pixels.transpose(2, 0, 1)
         with reading(self.recording.path):
-            return self.input.grid.draw(window, self.size, self.recording.bands)
+            return self.input.draw(window, self.size, self.recording.bands)
 
 
 def events_holder(recording: Recording, is_chosen: bool) -> Recording:
