@@ -16,7 +16,8 @@ PARTS = {
     ),
     **{name: name for name in ["camera_formats", "older_formats", "ecf", "bags", "containers"]},
     **{name: name for name in ["filters", "pipes", "memory", "simulate", "warping", "align"]},
-    **{name: name for name in ["detectors", "ensemble", "labels", "scoring"]},
+    **{name: name for name in ["detectors", "ensemble", "labels", "scoring", "pairs", "gpu"]},
+    **dict.fromkeys(["recipes", "grafts"], "grafting"),
 }
 
 
