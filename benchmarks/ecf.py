@@ -2,12 +2,12 @@
 
 import sys
 from functools import partial
+from importlib.util import find_spec
 
-import evlib
 import h5py
 import numpy as np
 from streams import chunks, drain
-from timing import Process, print_ratio, race
+from timing import Process, print_ratio, print_row, race
 
 import evtools
 
@@ -15,6 +15,9 @@ _CHUNK_ROWS = 16_384
 
 
 def ecf(data):
+    if not find_spec("evlib"):
+        print_row("decode ECF", "not timed: evlib has no build for this Python")
+        return
     for name in "gen3_spinner", "gen3_triggers", "dvs128_moving_dark_box":
         sample = data.recordings / f"prophesee_hdf5/{name}.hdf5"
         long = _repeated(sample, data.work / f"{name}-long.hdf5", data.n_events // 50)
@@ -37,6 +40,8 @@ def ecf(data):
 
 
 def _with_evlib(path):
+    import evlib
+
     return evlib.formats.load_events(str(path)).collect()
 
 

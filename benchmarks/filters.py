@@ -2,13 +2,12 @@
 
 from datetime import timedelta
 from functools import partial
+from importlib.util import find_spec
 
 import dv_processing as dv
 import eventcv
-import evlib.filtering
 import faery
 import numpy as np
-import polars
 import tonic.transforms
 from evutils.filtering import mask_events
 from evutils.transforms import functional as evutils_functions
@@ -57,7 +56,6 @@ def _contests(t, x, y, p, size):
         store.push_back(*event)
     columns = EventArray(t, x, y, p)
     records = np.rec.fromarrays([t, x, y, p > 0], faery.EVENTS_DTYPE).view(np.ndarray)
-    table = polars.LazyFrame({"t": t, "x": x, "y": y, "polarity": p})
 
     def by_dv(kind, *settings):
         stage = kind(*settings)
@@ -102,8 +100,13 @@ def _contests(t, x, y, p, size):
         "eventcv": partial(cv.filter_polarity, True),
         "dv-processing": partial(dv.polarityFilter, store, True),
         "faery": partial(by_faery, "remove_off_events"),
-        "evlib": lambda: evlib.filtering.filter_by_polarity(table, 1).collect(),
     }
+    if find_spec("evlib"):
+        import evlib.filtering
+        import polars
+
+        table = polars.LazyFrame({"t": t, "x": x, "y": y, "polarity": p})
+        peers["evlib"] = lambda: evlib.filtering.filter_by_polarity(table, 1).collect()
     yield "`--polarity on`", {"polarity": "on"}, None, peers
 
     camera = eventcv.Camera(width, width, width / 2, height / 2, k1=-0.2)

@@ -163,6 +163,7 @@ def test_options_reach_the_run(run, teacher, scenes):
         ("--teacher mtcnn", 2, "cannot be grafted"),
         ("--teacher absent.pt", 1, "no such file"),
         ("--every 6", 1, "too few pairs"),
+        ("-", 2, "takes no pipe"),
         ("-o .", 1, "current folder"),
     ],
 )
@@ -199,6 +200,7 @@ def test_a_run_needs_nothing_outside_its_folder(tmp_path, scenes):
         ("run.json", lambda data: data[:-30], "is damaged"),
         ("run.json", lambda data: data.replace(b'"teacher.pt"', b'"../a.pt"'), "is damaged"),
         ("run.json", lambda data: data.replace(b'"bins": 3', b'"bins": 4'), "another run's"),
+        ("teacher.pt", lambda data: data.replace(b"kind 1", b"kind 7"), "not the one"),
         ("front.safetensors", lambda data: data[:-30], "is damaged"),
     ],
 )

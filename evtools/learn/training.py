@@ -47,11 +47,14 @@ class Trainer:
 
     def steps(self, threads: int) -> Generator[dict[str, float]]:
         """Take the remaining steps, and give the terms of the loss after each."""
+        # On a CPU, the network has use for every core.
+        workers = min(threads - 1, _MAX_LOADERS) if self._is_mixed else 0
         loader = DataLoader(
             _Seeded(self._dataset),
             batch_sampler=self._batches(self.step),
-            # On a CPU, the network has use for every core.
-            num_workers=min(threads - 1, _MAX_LOADERS) if self._is_mixed else 0,
+            num_workers=workers,
+            # Any other way would run the user's script again.
+            multiprocessing_context="fork" if workers else None,
             pin_memory=self._is_mixed,
             generator=torch.Generator(),
         )

@@ -29,7 +29,6 @@ from evtools.learn.runs.folder import RunFolder
 from evtools.learn.runs.session import train_into
 from evtools.learn.schedule import Schedule
 from evtools.learn.training import Trainer
-from evtools.learn.weights import content_hash
 from evtools.tasks.pairing.holdout import Holdout
 from evtools.tasks.pairing.pairs import Pairs
 from evtools.tasks.pairing.reading import PairReader
@@ -68,7 +67,7 @@ class GraftJob:
             judge = Judge(
                 self.teacher, self.pairs, self.holdout.held_out, labels, classes, self.settings
             )
-            folder.begin(lambda file: self._description(reader, file), self.teacher.copy_to)
+            folder.begin(lambda file: self._description(reader, judge, file), self.teacher.copy_to)
             if folder.is_finished:
                 return folder.read_figures()
             trainer = self._trainer(graft, self._dataset(), self.recipe.schedule)
@@ -157,7 +156,7 @@ class GraftJob:
             "held_out_times": self.holdout.spans(self.pairs),
         }
 
-    def _description(self, reader: PairReader, teacher_file: str) -> Description:
+    def _description(self, reader: PairReader, judge: Judge, teacher_file: str) -> Description:
         pairs, first = self.pairs, self.pairs.scenes[0]
         bands = reader.selection.get("bands")
         is_apart = pairs.input.kind == "frames" and not reader.paired
@@ -177,8 +176,10 @@ class GraftJob:
             training={
                 **asdict(self.recipe),
                 "seed": self.seed,
-                "teacher_hash": content_hash(*self.teacher.files)[:16],
+                "teacher_hash": self.teacher.hash,
                 "data": self._fingerprint(),
+                "scored_against": judge.against,
+                "scored_classes": judge.predictor.classes.kept,
             },
         )
 

@@ -12,6 +12,7 @@ from evtools.core.limits import Size
 from evtools.learn.detectors.pooled import Settings
 from evtools.learn.detectors.torch_network import TensorNetwork
 from evtools.learn.pictures import padded, resized
+from evtools.learn.weights import content_hash
 
 TensorBoxes = tuple[Tensor, Tensor, Tensor]
 """Corners, scores and class numbers."""
@@ -53,6 +54,10 @@ class Teacher(ABC):
     @abstractmethod
     def copy_to(self, folder: Path) -> str:
         """Returns the name of the copy."""
+
+    @property
+    def hash(self) -> str:
+        return content_hash(*self.files)[:16]
 
     def prepared(self, inputs: Tensor) -> Tensor:
         """What a network takes, from (N, C, H, W) uint8 frames or float32 grids."""

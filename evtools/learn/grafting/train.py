@@ -16,6 +16,7 @@ from evtools.core.progress import Status, Watch
 from evtools.formats.labels.reading import read_labels
 from evtools.learn.detectors.loading import as_detector
 from evtools.learn.detectors.pooled import Settings
+from evtools.learn.extras import require
 from evtools.learn.grafting.recipes import Recipe
 from evtools.ops.colour import Levels, check_levels
 from evtools.tasks.label_lookup import check_told_apart
@@ -87,6 +88,9 @@ def graft(
     held_names = {name for name, path in named.items() if path.resolve() in held}
     if held_names == named.keys():
         raise SettingsError("every recording is also given to --val. Name others to train on")
+    if Path("-") in named.values():
+        raise SettingsError("training reads a recording several times, so it takes no pipe. Name a file")
+    require("graft train", "safetensors", "torch", "torchvision")
     detector = as_detector(teacher)
 
     from evtools.learn.grafting.job import GraftJob

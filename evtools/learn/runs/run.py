@@ -44,7 +44,10 @@ class Run:
     def teacher(self) -> Teacher:
         from evtools.learn.grafting.loading import load_teacher
 
-        return load_teacher(self._teacher_model, self._image_size)
+        teacher = load_teacher(self._teacher_model, self._image_size)
+        if teacher.hash != self.description.training.get("teacher_hash"):
+            raise InputError(f"{self.path}: its teacher is not the one that was grafted. Copy it again")
+        return teacher
 
     @cached_property
     def graft(self) -> Graft:

@@ -7,7 +7,7 @@ from os import PathLike
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.errors import LimitError, SettingsError
+from evtools.core.errors import InputError, LimitError, SettingsError
 from evtools.core.limits import MAX_WINDOWS, check_positive
 from evtools.ops.windows import DEFAULT_DURATION_US, Windows
 from evtools.tasks.combining import has_labels, holder
@@ -42,7 +42,9 @@ class Moments:
         if at is None:
             return self._regular(view)
         times = np.unique(anchor_times(view.recording, Windows(at=at), None))
-        return view.frames.near(times) if view.frames else times
+        if view.frames and not len(times := view.frames.near(times)):
+            raise InputError(f"{view.recording.path}: has no frame near any of the --at times")
+        return times
 
     def _regular(self, view: InputView) -> Array:
         """The middles of the windows that `voxelize --duration` cuts."""
