@@ -55,10 +55,19 @@ def recipes(data):
     )
 
     paper = trained(data, "`--recipe paper`", road(data), "--recipe", "paper", "--no-controls")
+    overtaking(data, default, paper)
+
+
+def overtaking(data, default, paper):
+    """A default run is first scored too late to tell, so this makes one that is short enough."""
     best, theirs = max(progress_of(paper), key=lambda each: each[0])
-    ours = next((seconds for ap50, seconds in progress_of(default) if ap50 >= best), float("inf"))
-    cells = f"{ours:.0f} s", f"paper {theirs:.0f} s", f"{theirs / ours:.1f}x"
-    print_row(f"time to the paper recipe's best, {best:.1f}", *cells, "5x", theirs >= 5 * ours)
+    pace = json.loads((default / "report.json").read_text())
+    steps = int(theirs / 7 * pace["n_steps"] / pace["seconds"])
+    short = trained(data, "the default, cut short", road(data), "--steps", steps, "--no-controls")
+    ap50, ours = progress_of(short)[-1]
+    cells = f"{ap50:.1f} after {ours:.0f} s", f"paper {best:.1f} after {theirs:.0f} s"
+    is_met = ap50 >= best and theirs >= 5 * ours
+    print_row("the paper recipe's best AP50", *cells, f"{theirs / ours:.1f}x", "5x", is_met)
 
 
 def grafts(data):

@@ -105,7 +105,7 @@ def inference(data):
     ]
     for name, model, image_size, rounds in teachers:
         teacher = load_teacher(model, image_size)
-        graft = graft_of(teacher, teacher.ends(None, None), evtools.NetworkInput(), 10)
+        graft = graft_of(teacher, teacher.ends(None, None), evtools.NetworkInput(), 10, trim=True)
         frame = torch.randint(256, (1, 3, 260, 346), dtype=torch.uint8)
         sides = (graft.network, torch.randn(1, 10, 260, 346)), (teacher.network, frame)
         calls = []

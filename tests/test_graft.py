@@ -143,6 +143,20 @@ def test_a_front_starts_as_the_teachers_unless_it_is_fresh(teacher):
     assert torch.equal(fresh.last.weight, teacher.last.weight)
 
 
+@pytest.mark.parametrize(
+    ("side", "padding", "trimmed"), [(6, 2, 4), (7, 3, 5), (3, 1, 3), (5, 0, 5)]
+)
+def test_a_trimmed_kernel_acts_as_one_whose_rim_is_zero(side, padding, trimmed):
+    teacher = nn.Sequential(nn.Conv2d(3, 4, side, 2, padding), nn.Conv2d(4, 2, 1), nn.Flatten())
+    arguments = teacher, "0", "1", torch.zeros(1, 3, 16, 16)
+    whole, cut = (Graft(*arguments, channels=10, trim=trim) for trim in (False, True))
+    assert cut.network[0].weight.shape == (4, 10, trimmed, trimmed)
+    rim = [(side - trimmed) // 2] * 4
+    whole.network[0].weight.data *= functional.pad(torch.ones(trimmed, trimmed), rim)
+    inputs = torch.randn(2, 10, 16, 16)
+    torch.testing.assert_close(cut(inputs), whole(inputs))
+
+
 def test_a_front_of_your_own():
     teacher = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Conv2d(4, 2, 3), nn.Flatten())
     example, own = torch.zeros(1, 1, 8, 8), nn.Conv2d(5, 4, 3)

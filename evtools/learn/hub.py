@@ -13,6 +13,7 @@ from evtools.learn.weights import content_hash
 _WEIGHTS = {"model.safetensors": "model*.safetensors", "pytorch_model.bin": "pytorch_model*.bin"}
 _PROCESSORS = "preprocessor_config.json", "processor_config.json"
 _SETTINGS = ["config.json", *_PROCESSORS, *(f"{name}.index.json" for name in _WEIGHTS)]
+_LONGEST_TIMEOUT_S = 86_400
 
 
 def model_folder(name: str) -> Path:
@@ -53,8 +54,13 @@ def _fetched(name: str) -> Path:
     from huggingface_hub.utils import disable_progress_bars
 
     bars = nullcontext() if sys.stderr.isatty() else disable_progress_bars()
+    # Its sockets fail on a timeout of some weeks, which is how users say "never".
+    timeout_s = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_S)
+    settings = patch.multiple(
+        constants, HF_HUB_DISABLE_TELEMETRY=True, HF_HUB_ETAG_TIMEOUT=timeout_s
+    )
     try:
-        with bars, patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", True):
+        with bars, settings:
             for pattern in _WEIGHTS.values():
                 folder = Path(snapshot_download(name, allow_patterns=[*_SETTINGS, pattern]))
                 if _weights(folder):

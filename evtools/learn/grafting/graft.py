@@ -20,6 +20,7 @@ class Graft(nn.Module):
     example: a batch of the teacher's input.
     channels: of the new input, if they differ from the example's.
     fresh: start from random weights, and not from the teacher's.
+    trim: cut the rim off a large first kernel, whose cost would grow with the channels.
     new_front: a module of your own, which gives features of the teacher's shape.
 
     Only `self.front` trains. All else stays frozen and in evaluation mode, and the module that
@@ -35,6 +36,7 @@ class Graft(nn.Module):
         *,
         channels: int | None = None,
         fresh: bool = False,
+        trim: bool = False,
         new_front: nn.Module | None = None,
     ) -> None:
         super().__init__()
@@ -44,7 +46,7 @@ class Graft(nn.Module):
         self._names = front_modules(self.teacher, example, front, middle)
         channels = channels or example.shape[1]
         if new_front is None:
-            self._adapt(example.shape[1], channels, fresh)
+            self._adapt(example.shape[1], channels, fresh, trim)
         else:
             for name in self._names:
                 self.network.set_submodule(name, nn.Identity())
@@ -89,7 +91,7 @@ class Graft(nn.Module):
         for name in self._names:
             yield from list(self.network.get_submodule(name).named_modules(prefix=name))
 
-    def _adapt(self, old_channels: int, channels: int, fresh: bool) -> None:
+    def _adapt(self, old_channels: int, channels: int, fresh: bool, trim: bool) -> None:
         for name, layer in self._layers():
             if type(layer).__name__.endswith("FrozenBatchNorm2d"):
                 thawed = nn.BatchNorm2d(len(layer.weight))
@@ -103,6 +105,8 @@ class Graft(nn.Module):
                     f"so it cannot be made to take {channels}. From Python, give new_front"
                 )
             _widen(first, channels)
+            if trim and channels > 2 * old_channels:
+                _trim(first)
             for _, layer in self._layers():
                 # The stems of transformers check this.
                 if type(layer).__name__.endswith("Embeddings") and hasattr(layer, "num_channels"):
@@ -137,3 +141,15 @@ def _widen(convolution: Any, channels: int) -> None:
     gathered = parts.unflatten(-1, (channels, old_channels)).sum(dim=-1)
     convolution.weight = nn.Parameter(gathered.movedim(-1, 1).contiguous())
     convolution.in_channels = channels
+
+
+def _trim(convolution: Any) -> None:
+    """With as much less padding, the output keeps its size and its place."""
+    kernel, padding = convolution.kernel_size, convolution.padding
+    is_plain = convolution.padding_mode == "zeros" and max(convolution.dilation) == 1
+    if not is_plain or isinstance(padding, str) or 0 in padding or min(kernel) < 5:
+        return
+    inner = convolution.weight.detach()[:, :, *[slice(1, -1)] * len(kernel)]
+    convolution.weight = nn.Parameter(inner.contiguous())
+    convolution.kernel_size = tuple(side - 2 for side in kernel)
+    convolution.padding = tuple(side - 1 for side in padding)

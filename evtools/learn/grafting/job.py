@@ -95,9 +95,9 @@ class GraftJob:
         return self.settings.threads or core_count()
 
     def _graft(self) -> Graft:
-        pairs, fresh = self.pairs, self.recipe.fresh
+        pairs, options = self.pairs, {"fresh": self.recipe.fresh, "trim": self.recipe.trim}
         graft = graft_of(
-            self.teacher, self.ends, pairs.input, pairs.channels, fresh=fresh, seed=self.seed
+            self.teacher, self.ends, pairs.input, pairs.channels, seed=self.seed, **options
         )
         return graft.to(torch_device(self.settings.accelerator), memory_format=torch.channels_last)
 
@@ -166,6 +166,7 @@ class GraftJob:
             image_size=self.settings.image_size,
             front=self.ends[0],
             middle=self.ends[1],
+            trim=self.recipe.trim,
             classes=list(self.teacher.classes),
             input=pairs.input,
             band_names=list(pairs.band_names),

@@ -39,10 +39,11 @@ def graft_of(
     channels: int,
     *,
     fresh: bool = False,
+    trim: bool = False,
     seed: int = 0,
 ) -> Graft:
     example = teacher.normalised(torch.zeros(1, 3, _EXAMPLE_SIDE, _EXAMPLE_SIDE))
     # Another camera's frames are prepared as the teacher's are.
     wanted = None if network_input.kind == "frames" else channels
     with seeded(seed):
-        return Graft(teacher.network, *ends, example, channels=wanted, fresh=fresh)
+        return Graft(teacher.network, *ends, example, channels=wanted, fresh=fresh, trim=trim)

@@ -41,12 +41,13 @@ class Losses:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`fresh` starts the front at random. `adds_context` gives busy recordings a second grid."""
+    """`fresh` and `trim` are as in `Graft`. `adds_context` gives busy recordings a second grid."""
 
     schedule: Schedule
     losses: Losses
     crops: Crops
     fresh: bool
+    trim: bool
     adds_context: bool
 
     @staticmethod
@@ -65,12 +66,15 @@ class Recipe:
 
 
 _RECIPES = {
-    "paper": Recipe(Schedule(100, 8, 1e-4), Losses(), Crops(224), fresh=True, adds_context=False),
+    "paper": Recipe(
+        Schedule(100, 8, 1e-4), Losses(), Crops(224), fresh=True, trim=False, adds_context=False
+    ),
     "default": Recipe(
         Schedule(60, 8, 6e-3, "muon", cosine=True, max_steps=20_000, min_steps=600),
         Losses.named("recon,eval"),
         Crops(224),
         fresh=False,
+        trim=True,
         adds_context=True,
     ),
 }

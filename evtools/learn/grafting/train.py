@@ -89,7 +89,9 @@ def graft(
     if held_names == named.keys():
         raise SettingsError("every recording is also given to --val. Name others to train on")
     if Path("-") in named.values():
-        raise SettingsError("training reads a recording several times, so it takes no pipe. Name a file")
+        raise SettingsError(
+            "training reads a recording several times, so it takes no pipe. Name a file"
+        )
     require("graft train", "safetensors", "torch", "torchvision")
     detector = as_detector(teacher)
 

@@ -26,6 +26,7 @@ class Description:
     image_size: int | None
     front: str
     middle: str
+    trim: bool
     classes: list[str]
     input: NetworkInput
     band_names: list[str | None]

@@ -46,7 +46,9 @@ class Run:
 
         teacher = load_teacher(self._teacher_model, self._image_size)
         if teacher.hash != self.description.training.get("teacher_hash"):
-            raise InputError(f"{self.path}: its teacher is not the one that was grafted. Copy it again")
+            raise InputError(
+                f"{self.path}: its teacher is not the one that was grafted. Copy it again"
+            )
         return teacher
 
     @cached_property
@@ -55,10 +57,8 @@ class Run:
         from evtools.learn.grafting.loading import graft_of
         from evtools.learn.runs.folder import tensors_in
 
-        described = self.description
-        graft = graft_of(
-            self.teacher, (described.front, described.middle), self.input, self.channels
-        )
+        ends, trim = (self.description.front, self.description.middle), self.description.trim
+        graft = graft_of(self.teacher, ends, self.input, self.channels, trim=trim)
         with tensors_in(self.path / WEIGHTS) as tensors:
             if tensors.keys() != graft.front_weights().keys():
                 raise ValueError("it has other layers than the front")
