@@ -86,7 +86,7 @@ def grafts(data):
     pictures = data.media / "roadscene"
     trained(data, "RoadScene thermal", pictures / "visible", "--paired", pictures / "thermal")
     trained(data, "davis346_street", data.street.source)
-    options = "--image-size", 384, "--steps", 300, "--classes", "person,car"
+    options = "--image-size", 384, "--steps", 200, "--every", 3, "--classes", "person,car"
     trained(
         data, "DETR on RoadScene events", road(data), *options, teacher="hf:facebook/detr-resnet-50"
     )

@@ -22,6 +22,13 @@ from tests.test_detectors_yolo import KINDS
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
+@pytest.fixture(autouse=True)
+def full_precision():
+    """Recent cards would otherwise round the factors of a convolution to ten bits."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
 def check_against_cpu(model, frames, min_score=0.05):
     on_gpu, on_cpu = (
         list(as_detector(model, accelerator=name).detect(frames, min_score))
