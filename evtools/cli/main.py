@@ -118,4 +118,6 @@ def run() -> None:
     try:
         main(prog_name="evtools")
     finally:
-        gc.freeze()
+        # Triton, which torch's optimisers load, would report its frozen objects as leaks.
+        if "triton" not in sys.modules:
+            gc.freeze()
