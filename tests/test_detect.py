@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from PIL import Image
 from torchvision.ops import batched_nms
 
 import evtools
@@ -134,6 +135,49 @@ def test_a_run_on_frames_is_a_detector_of_the_second_camera(tmp_path, folder):
         evtools.pseudolabel(path, None, folder / "run")
     with pytest.raises(SettingsError, match="--stride goes with"):
         evtools.detect(tmp_path / "run", path, stride_us=1_000)
+
+
+def test_a_run_from_paired_files_takes_the_second_camera(tmp_path, folder):
+    frames, other = write_two_cameras(tmp_path / "two.h5")
+    for name, pixels in ("rgb", frames), ("ir", other), ("wrong", other[::-1]):
+        np.save(tmp_path / f"{name}.npy", pixels)
+    arguments = (
+        tmp_path / "rgb.npy",
+        tmp_path / "run",
+        folder / "tiny.pt",
+        2,
+        NetworkInput("frames"),
+    )
+    train(*arguments, paired=tmp_path / "ir.npy", fps=50, val_share=0)
+    with pytest.warns(evtools.Note, match="using the frames of device 1"):
+        [packed] = evtools.detect(tmp_path / "run", tmp_path / "two.h5")
+    [alone] = evtools.detect(tmp_path / "run", tmp_path / "ir.npy", fps=50)
+    assert_same(detections(packed.at(20_000)), *detections(alone.at(0)))
+    with pytest.raises(evtools.OutputError, match=r"training\.data was"):
+        train(*arguments, paired=tmp_path / "wrong.npy", fps=50, val_share=0, resume=True)
+
+
+def test_a_time_far_from_any_event_has_no_boxes(folder):
+    with pytest.warns(evtools.Note, match="1 of 2 times have no events"):
+        [found] = evtools.detect(folder / "run", folder / "events.raw", at=[100_000, 5_000_000])
+    assert found.times.tolist() == [100_000, 5_000_000] and set(found.boxes.t) == {100_000}
+
+
+def test_an_existing_output_is_refused_before_any_inference(tmp_path, folder):
+    (tmp_path / "scene.h5").touch()
+    with pytest.raises(evtools.OutputError, match="already exists"):
+        evtools.detect(pytest.fail, folder / "scene.h5", tmp_path)
+
+
+def test_rpg_recordings_go_by_their_folders(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "events.txt").write_text("0.5 1 2 1\n0.6 3 2 0\n")
+        (tmp_path / name / "images.txt").write_text("0.55 0.png\n")
+        Image.new("L", (8, 8)).save(tmp_path / name / "0.png")
+    [alone] = evtools.detect(lambda frame: None, tmp_path / "a")
+    assert alone.recording == "a"
+    assert [each.recording for each in evtools.detect(lambda frame: None, tmp_path)] == ["a", "b"]
 
 
 @pytest.mark.filterwarnings("ignore:.*taken to share a clock")

@@ -141,6 +141,19 @@ def test_pictures_pair_by_name(tmp_path):
         PairDataset(*arguments, paired=tmp_path / "ir")
 
 
+def test_namesakes_pair_within_their_own_split(tmp_path):
+    for shade, folder in enumerate(["train/rgb", "train/ir", "val/rgb", "val/ir"]):
+        (tmp_path / folder).mkdir(parents=True)
+        for number in range(2):
+            Image.new("L", SIZE, 10 * number + shade).save(tmp_path / folder / f"{number}.png")
+    arguments = [tmp_path / "train/rgb", tmp_path / "val/rgb"], NetworkInput("frames"), None
+    dataset = PairDataset(*arguments, paired=[tmp_path / "val/ir", tmp_path / "train/ir"])
+    shades = {(int(shown.max()), int(seen.max())) for seen, shown in dataset}
+    assert shades == {(0, 1), (10, 11), (2, 3), (12, 13)}
+    with pytest.raises(InputError, match="would both pair with"):
+        PairDataset(*arguments, paired=tmp_path / "train/ir")
+
+
 def test_bands_are_matched_by_name_across_recordings(tmp_path):
     write_scene(tmp_path / "a.h5", 2, bands=("gray", "ir"))
     path = write_scene(tmp_path / "b.h5", 2, bands=("ir", "gray"))
@@ -167,6 +180,9 @@ def test_a_recording_needs_both_sides(tmp_path, raw):
         PairDataset(raw)
     with pytest.raises(InputError, match="has frames of one camera"):
         PairDataset(write_scene(tmp_path / "a.h5", 2), NetworkInput("frames"))
+    write_two_cameras(tmp_path / "two.h5")
+    with pytest.raises(InputError, match="give --input frames"):
+        PairDataset(tmp_path / "two.h5")
     with pytest.raises(SettingsError, match="go with events"):
         NetworkInput("frames", count=5)
 

@@ -163,6 +163,8 @@ def test_options_reach_the_run(run, teacher, scenes):
         ("--teacher mtcnn", 2, "cannot be grafted"),
         ("--teacher absent.pt", 1, "no such file"),
         ("--every 6", 1, "too few pairs"),
+        ("--rename dgo=car", 2, "no detector has the class dgo"),
+        ("--gamma-h 1", 2, "Add style to --losses"),
         ("-", 2, "takes no pipe"),
         ("-o .", 1, "current folder"),
     ],
@@ -171,6 +173,23 @@ def test_a_refused_run_leaves_nothing(run, teacher, scenes, options, status, mes
     arguments = *scenes, "--teacher", teacher, "-o", "run", *QUICK, *options.split()
     assert message in run("graft", "train", *arguments, status=status).stderr
     assert not list(Path().iterdir())
+
+
+def test_a_run_among_its_recordings_is_none_of_them(tmp_path, teacher, scenes):
+    for scene in scenes:
+        shutil.copy(scene, tmp_path)
+    report = train(tmp_path, tmp_path / "run", teacher, 1)
+    assert train(tmp_path, tmp_path / "run", teacher, 1, resume=True) == report
+    assert [each.recording for each in evtools.detect(tmp_path / "run", tmp_path)] == [*"012"]
+
+
+def test_a_quiet_run_prints_nothing(tmp_path, teacher, scenes):
+    command = "graft", "train", *scenes, "--teacher", teacher, "-o", tmp_path, "--context", "30ms"
+    done = subprocess.run(
+        [sys.executable, "-m", "evtools", *command, *QUICK, "-q"], capture_output=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert evtools.Run(tmp_path).channels == 10
 
 
 def test_force_replaces_a_run_and_nothing_else(tmp_path, teacher, scenes):

@@ -5,6 +5,7 @@ import click
 from evtools.cli import options
 from evtools.cli.display import progress_bar, report_written, stages, tell
 from evtools.core.choices import Anchor, InputKind, RecipeName
+from evtools.core.errors import SettingsError
 
 if TYPE_CHECKING:
     from evtools.learn.grafting.recipes import Recipe
@@ -56,14 +57,19 @@ def graft() -> None:
     multiple=True,
     help="The other camera's pictures or videos, matched to REC by name. Implies --input frames.",
 )
-@click.option("--bins", type=int, metavar="N", help="Slices of each band's grid.  [default: 10]")
+@click.option(
+    "--bins",
+    type=int,
+    metavar="N",
+    help="Slices of each band's grid.  [default: 10; 3 with a context]",
+)
 @click.option("--count", type=int, metavar="N", help="Events in a grid.  [default: 25000]")
 @click.option(
     "--context",
     "context_us",
     type=options.DURATION,
     help="Add a grid of 7 slices over this time; 0s adds none.  [default: unless an option sets "
-    "the grid, the default recipe gives busy recordings up to 500ms, and --bins 3]",
+    "the grid, the default recipe gives busy recordings up to 500ms]",
 )
 @click.option("--duration", "duration_us", type=options.DURATION, help="Cut by time instead.")
 @click.option(
@@ -117,18 +123,25 @@ def train(recordings: tuple[str, ...], output: str, teacher: str, **keywords: An
       evtools graft train visible/ --paired thermal/ --teacher yolo11n.pt -o run/
     """
     import evtools
+    from evtools.tasks.pairing.inputs import BINS_BESIDE_CONTEXT
 
     seen = _given(
         keywords, "kind", "bins", "count", "context_us", "duration_us", "anchor", "levels"
     )
     kind = seen.pop("kind", "frames" if keywords["paired"] else "voxel")
+    if seen.get("context_us"):
+        seen.setdefault("bins", BINS_BESIDE_CONTEXT)
     is_usual = kind == "voxel" and not (seen or keywords["paired"])
     network_input = None if is_usual else evtools.NetworkInput(kind, **seen)
     recipe = _recipe(keywords)
-    with stages() as watch:
-        report = evtools.graft(
-            recordings, output, teacher, network_input, recipe, watch=watch, **keywords
-        )
+    try:
+        with stages() as watch:
+            report = evtools.graft(
+                recordings, output, teacher, network_input, recipe, watch=watch, **keywords
+            )
+    except KeyboardInterrupt:
+        tell("To go on from the last checkpoint, repeat the command with --resume.")
+        raise
     from evtools.learn.grafting.report import report_text
 
     tell(report_text(report))
@@ -179,6 +192,8 @@ def _recipe(keywords: dict[str, Any]) -> Recipe:
     recipe = Recipe.named(keywords.pop("recipe"))
     names, side = keywords.pop("losses"), keywords.pop("crop")
     losses = recipe.losses if names is None else Losses.named(names)
+    if keywords["gamma_h"] is not None and not losses.gamma_r:
+        raise SettingsError("--gamma-h weighs the style loss. Add style to --losses")
     return replace(
         recipe,
         schedule=replace(recipe.schedule, **_given(keywords, "batch_size", "learning_rate")),

@@ -52,6 +52,9 @@ class Recording(Passes):
         """What labels call it: `drive`, for `drive.raw`, `drive.raw.zst` or `drive/`."""
         if self.path.is_dir():
             return printable(absolute(self.path).name)
+        # In the RPG layout, every recording's file has this name.
+        if self.path.name.startswith("events.txt") and self.path.with_name("images.txt").is_file():
+            return printable(absolute(self.path).parent.name)
         return printable(Path(self.reader.source.name).stem)
 
     @property

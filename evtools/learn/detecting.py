@@ -9,14 +9,13 @@ from evtools.core.choices import Accelerator
 from evtools.core.classes import ClassList, ClassMap
 from evtools.core.columns import Array
 from evtools.core.detector import Detector
-from evtools.core.errors import SettingsError
+from evtools.core.errors import SettingsError, note
 from evtools.core.labels import Labels
 from evtools.core.numbering import ClassNumbers
 from evtools.core.output import check_output
 from evtools.core.paths import paths_of
 from evtools.core.progress import Progress, silent
-from evtools.core.stdout import is_stdout
-from evtools.formats.labels.writing import label_target, write_labels
+from evtools.formats.labels.writing import check_label_output, label_target, write_labels
 from evtools.formats.sinks.registry import SINKS, extension
 from evtools.learn.detectors.loading import Model, as_detector
 from evtools.learn.runs.description import is_run
@@ -75,7 +74,7 @@ def detect(
         raise SettingsError("name at least one recording")
     named, is_video = named_recordings(paths, None), _is_video(output)
     if output is not None:
-        _check(output, None if is_video else to, list(named.values()), force)
+        _check(output, to, named, force)
     if isinstance(model, str | Path) and is_run(Path(model)):
         model = Run(model, image_size)
     usual = SHOWN_CONFIDENCE if is_video else SCORING_CONFIDENCE
@@ -170,6 +169,11 @@ class _Job:
         for detector, seen in passes:
             found = timed_detections(detector, inputs(seen), self.predictor.confidence)
             several.append(self.predictor.labels(name, view.size, found, detector.name))
+        if not view.frames and (n_blank := len(times) - len(several[0].times)):
+            note(
+                f"{view.recording.path}: {n_blank:,} of {len(times):,} times have no events around them"
+            )
+            several[0] = replace(several[0], times=times)
         return self.predictor.merged(several) if self.teacher else several[0]
 
 
@@ -178,14 +182,16 @@ def _is_video(output: AnyPath | None) -> bool:
     return known is not None and known.timed
 
 
-def _check(output: AnyPath, to: str | None, paths: list[Path], force: bool) -> None:
+def _check(output: AnyPath, to: str | None, named: dict[str, Path], force: bool) -> None:
     """Before the inference, which may take hours."""
-    if len(paths) > 1 and (_is_video(output) or not label_target(output, to).holds_many):
+    if _is_video(output) and to:
+        raise SettingsError("--to names a format of labels, and goes without a video")
+    if len(named) > 1 and (_is_video(output) or not label_target(output, to).holds_many):
         raise SettingsError(f"{output}: holds one recording. Give a .json file, or -o out/")
-    if not _is_video(output):
-        label_target(output, to)
-    if not is_stdout(output) and extension(output):
-        check_output(Path(output), force=force, inputs=paths)
+    if _is_video(output):
+        check_output(Path(output), force=force, inputs=named.values())
+    else:
+        check_label_output(list(named), output, to=to, force=force, inputs=list(named.values()))
 
 
 def _film(view: InputView, labels: Labels, output: Path, color: Any, force: bool) -> None:

@@ -27,6 +27,8 @@ def recordings_in(folder: Path) -> Iterator[Path]:
 
 def clips_in(folder: Path, suffixes: Collection[str] = _CLIP_SUFFIXES) -> Iterator[Path]:
     """The videos, stacks, recordings and folders of frames at any depth, or the folder itself."""
+    if holds_run(folder):
+        return
     entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
     entries = [path for path in entries if not path.name.lower().endswith("_bbox.npy")]
     entries.sort(key=lambda path: by_numbers(path.name))
@@ -49,6 +51,12 @@ def clips_in(folder: Path, suffixes: Collection[str] = _CLIP_SUFFIXES) -> Iterat
             passed_over.append(path.name)
     if passed_over:
         note(f"{folder}: passed over {listed(passed_over, 1)}, as not named like a recording")
+
+
+def holds_run(folder: Path) -> bool:
+    """Its curves and samples are no frames. Other programs write a `run.json` too."""
+    described = folder / "run.json"
+    return described.is_file() and b"evtools_run_version" in described.read_bytes()
 
 
 def _is_stack(picture: Path) -> bool:

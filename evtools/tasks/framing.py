@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evtools.core.bands import BandName, band_key
+from evtools.core.columns import Array
 from evtools.core.errors import InputError, reading
 from evtools.core.limits import Size
 from evtools.core.picking import Wanted, band_keys
@@ -20,6 +21,17 @@ _COLOUR_REACH_NM = 40
 
 def has_frames(recording: Recording) -> bool:
     return recording.reader.may_hold(Frame) and next(recording.frames(), None) is not None
+
+
+def frame_times_of(recording: Recording) -> Array:
+    """For a job that also takes photographs, which need no times."""
+    try:
+        return recording.frame_times()
+    except InputError as error:
+        if recording.format != "frames":
+            raise
+        each = recording.path / f"*{recording.reader.frame_files()[0].suffix}"
+        raise InputError(f"{error}. If they are separate photographs, name {each}") from error
 
 
 def check_on_sensor(sensor: Size | None, frames: Size) -> None:

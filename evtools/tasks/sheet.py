@@ -38,7 +38,12 @@ def sheet_format(path: str | PathLike[str]) -> str:
 
 
 def draw_sheet(
-    tiles: Sequence[Tile], path: str | PathLike[str], *, force: bool, inputs: Iterable[Path] = ()
+    tiles: Sequence[Tile],
+    path: str | PathLike[str],
+    *,
+    force: bool,
+    inputs: Iterable[Path] = (),
+    n_columns: int | None = None,
 ) -> None:
     """The tiles in rows and at one size, under a legend of the sources."""
     image_format = sheet_format(path)
@@ -47,7 +52,7 @@ def draw_sheet(
     inks = source_inks(join_boxes([tile.boxes for tile in tiles]))
     cells = [_cell(tile, inks) for tile in tiles]
     width, height = (max(cell.size[axis] for cell in cells) + _GAP for axis in (0, 1))
-    n_columns = min(math.ceil(math.sqrt(len(cells))), _MAX_COLUMNS)
+    n_columns = n_columns or min(math.ceil(math.sqrt(len(cells))), _MAX_COLUMNS)
     key = PALETTE[legend(inks, n_columns * width - _GAP, _LEGEND_PIXELS)]
     top = len(key) + 2 * _GAP
     n_rows = math.ceil(len(cells) / n_columns)

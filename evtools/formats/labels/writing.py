@@ -88,7 +88,7 @@ def write_labels(
         )
     _check_distinct([each.recording for each in labels], output)
     batch = Batch(list(map(drawable, labels)), class_list(labels, classes), frames or {})
-    is_folder = not is_stdout(output) and not (extension(output) and target.file_writer)
+    is_folder = _is_folder(output, target)
     writer = (is_folder and target.folder_writer) or target.file_writer
     write = pkgutil.resolve_name(f"evtools.formats.labels.{writer}")
     lost: Counter[str] = Counter()
@@ -98,15 +98,9 @@ def write_labels(
         with publishing_folder(path, force=force, inputs=inputs) as folder:
             lost += write(folder, batch)
     else:
-        files = _a_file_each(path, batch, target) if is_folder else {path: batch}
-        for file in files:
-            if target.name == "packed" and file.is_file() and holds_a_recording(file):
-                raise OutputError(
-                    f"{file}: holds a recording, which labels alone would replace. Add them to a "
-                    "copy with `evtools pack REC --labels FILE`, or name another output"
-                )
-            check_output(file, force=force, inputs=inputs)
-        for file, part in files.items():
+        files = _checked_files([each.recording for each in labels], output, target, force, inputs)
+        parts = [replace(batch, labels=[each]) for each in batch.labels] if is_folder else [batch]
+        for file, part in zip(files, parts, strict=True):
             with publishing_file(file, force=force, inputs=inputs) as opened:
                 lost += write(opened, part)
     if lost:
@@ -114,15 +108,48 @@ def write_labels(
         note(f"{output}: {target.title} cannot carry {listing}. A .json file keeps them")
 
 
-def _a_file_each(folder: Path, batch: Batch, target: LabelTarget) -> dict[Path, Batch]:
-    stems = [file_stem(each.recording) for each in batch.labels]
-    if target.name == "prophesee":
-        stems = [stem.removesuffix("_td") for stem in stems]
-        _check_distinct(stems, folder)
-    return {
-        folder / f"{stem}{target.suffix}": replace(batch, labels=[labels])
-        for stem, labels in zip(stems, batch.labels, strict=True)
-    }
+def check_label_output(
+    recordings: Sequence[str],
+    output: str | os.PathLike[str],
+    *,
+    to: str | None,
+    force: bool,
+    inputs: Sequence[Path],
+) -> None:
+    """Refuse now what `write_labels` would refuse, once the labels have been made."""
+    target = label_target(output, to)
+    if _is_folder(output, target) and target.folder_writer:
+        check_output(Path(output), force=force, inputs=inputs, owns=lambda name: True)
+    elif not is_stdout(output):
+        _checked_files(recordings, output, target, force, inputs)
+
+
+def _is_folder(output: str | os.PathLike[str], target: LabelTarget) -> bool:
+    return not is_stdout(output) and not (extension(output) and target.file_writer)
+
+
+def _checked_files(
+    recordings: Sequence[str],
+    output: str | os.PathLike[str],
+    target: LabelTarget,
+    force: bool,
+    inputs: Sequence[Path],
+) -> list[Path]:
+    files = [Path(output)]
+    if _is_folder(output, target):
+        stems = list(map(file_stem, recordings))
+        if target.name == "prophesee":
+            stems = [stem.removesuffix("_td") for stem in stems]
+            _check_distinct(stems, output)
+        files = [Path(output) / f"{stem}{target.suffix}" for stem in stems]
+    for file in files:
+        if target.name == "packed" and file.is_file() and holds_a_recording(file):
+            raise OutputError(
+                f"{file}: holds a recording, which labels alone would replace. Add them to a "
+                "copy with `evtools pack REC --labels FILE`, or name another output"
+            )
+        check_output(file, force=force, inputs=inputs)
+    return files
 
 
 def _check_distinct(recordings: Sequence[str], output: object) -> None:

@@ -36,6 +36,7 @@ from evtools.tasks.sheet import draw_sheet
 
 # While it trains. The report scores all of them.
 _SCORED_PAIRS = 256
+_HASHED_PAIRS = 8
 _CONTROL_SHARE = 0.05
 
 
@@ -81,7 +82,9 @@ class GraftJob:
             self.watch(Status("Scoring", 0))
             found = judge.of_graft(graft)
             if found:
-                draw_sheet(sample_tiles(judge, found), folder.path / files.SAMPLES, force=True)
+                draw_sheet(
+                    sample_tiles(judge, found), folder.path / files.SAMPLES, force=True, n_columns=4
+                )
             report = self._facts(graft, trainer, rows[-1]["seconds"] if rows else 0) | {
                 "n_held_out": len(judge.numbers),
                 "against": judge.against,
@@ -188,6 +191,9 @@ class GraftJob:
         """Of the pairs and their division, wherever their files have moved."""
         rows, train = self.pairs.rows, self.holdout.train
         parts = [*rows.columns().values(), train, self.holdout.held_out]
-        parts += [self.pairs.frame(number) for number in train[[0, -1]]]
+        for number in train[:: -(-len(train) // _HASHED_PAIRS)]:
+            inputs = self.pairs.network_input(number)
+            # Another CPU may round a grid differently.
+            parts += [self.pairs.frame(number), inputs != 0 if inputs.dtype.kind == "f" else inputs]
         digest = hashlib.sha256(b"".join(each.tobytes() for each in parts)).hexdigest()
         return f"{len(train):,} pairs, {digest[:16]}"

@@ -113,7 +113,7 @@ def graft(
     if labels is not None or not ignore_own_labels:
         truth = _held_out_labels(reader, named, pairs, holdout, labels)
     labelled = {name for each in truth.values() for name in class_names(each.boxes)}
-    mapping.check(mapping.kept or (), loaded.classes, sorted(labelled))
+    mapping.check([*(mapping.kept or ()), *mapping.renames], loaded.classes, sorted(labelled))
     job = GraftJob(loaded, detector.name, ends, recipe, seed, settings, pairs, holdout, watch)
     return job.run(folder, reader, truth, mapping, controls)
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from evtools.core.columns import Array
+from evtools.core.errors import note
 from evtools.core.recording import Recording
 from evtools.learn.runs.description import Description
 from evtools.tasks.opening import Selection, select
-from evtools.tasks.pairing.views import InputView, events_holder
+from evtools.tasks.pairing.views import InputView, events_holder, is_about, second_camera
 
 
 def view_for(described: Description, recording: Recording, selection: Selection) -> InputView:
@@ -20,6 +21,10 @@ def view_for(described: Description, recording: Recording, selection: Selection)
             "bands": None if is_frames else described.bands,
         }
         recording = select(recording.reader, selection | trained).rereadable()
+    if is_frames and device is None and described.device is None:
+        first, recording = recording, second_camera(recording, None)
+        if recording is not first:
+            note(f"{recording.path}: using the frames of device {recording.device}. See --device")
     if is_frames:
         return InputView(recording, described.input, bands or described.bands)
     view = InputView(events_holder(recording, is_chosen), described.input)
@@ -28,7 +33,7 @@ def view_for(described: Description, recording: Recording, selection: Selection)
 
 
 def inputs_at(view: InputView, times: Array) -> Iterator[tuple[int, Array]]:
-    """As a run's detector takes them."""
+    """As a run's detector takes them, without the times at which there is nothing to see."""
     for t_us, window in zip(times.tolist(), view.windows(times), strict=True):
-        if window:
+        if window and is_about(window):
             yield t_us, window.frame.pixels if window.frame else view.draw(window)

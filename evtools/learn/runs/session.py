@@ -45,22 +45,21 @@ def train_into(
             facts += f", AP50 {100 * scores[-1]:.1f}" if scores else ""
             watch(Status("Training", step / trainer.n_steps, facts))
             is_scored = step * _N_SCORINGS % trainer.n_steps < _N_SCORINGS
-            if not (is_scored or epoch.is_integer() or step % _MAX_STEPS_A_ROW == 0):
-                continue
-            seconds += monotonic() - started
-            ap50 = score() if is_scored else None
-            scores += [] if ap50 is None else [ap50]
-            losses = {"loss": totals.total(), **totals}
-            means = {name: float(f"{total / n_summed:.6g}") for name, total in losses.items()}
-            place = {"step": step, "epoch": round(epoch, 3), "seconds": round(seconds, 1)}
-            rows.append({**place, **means, "ap50": ap50})
-            totals, n_summed = Counter(), 0
+            if is_scored or epoch.is_integer() or step % _MAX_STEPS_A_ROW == 0:
+                seconds += monotonic() - started
+                ap50 = score() if is_scored else None
+                scores += [] if ap50 is None else [ap50]
+                losses = {"loss": totals.total(), **totals}
+                means = {name: float(f"{total / n_summed:.6g}") for name, total in losses.items()}
+                place = {"step": step, "epoch": round(epoch, 3), "seconds": round(seconds, 1)}
+                rows.append({**place, **means, "ap50": ap50})
+                if is_scored:
+                    folder.write(files.CURVES, curves_png(rows, trainer.n_steps))
+                totals, n_summed, started = Counter(), 0, monotonic()
             if is_scored or monotonic() - saved > _CHECKPOINT_SECONDS:
                 # In this order, so that no step in a checkpoint lacks its rows.
-                folder.write_metrics(rows)
+                if rows:
+                    folder.write_metrics(rows)
                 folder.write_tensors(files.CHECKPOINT, trainer.state())
                 saved = monotonic()
-            if is_scored:
-                folder.write(files.CURVES, curves_png(rows, trainer.n_steps))
-            started = monotonic()
     return rows

@@ -12,7 +12,7 @@ from evtools.core.progress import Progress
 from evtools.core.recording import printable
 from evtools.core.stdout import is_stdout
 from evtools.formats.labels.tables import Frames
-from evtools.formats.labels.writing import label_target, write_labels
+from evtools.formats.labels.writing import check_label_output, label_target, write_labels
 from evtools.formats.sinks.registry import extension
 from evtools.ops.colour import Levels
 from evtools.tasks.batch import BatchError, Pair, inputs_of, pair_up, run_each, stem_of
@@ -95,10 +95,8 @@ class LabellingJob:
                 raise SettingsError(f"{output}: holds one recording. Give a .json file, or -o out/")
             if target.name == "packed":
                 return [self._pack(sources[0], Path(output), is_only, progress)], None
-            if not is_stdout(output):
-                owns = (lambda name: True) if _is_folder(output) or not target.suffix else None
-                inputs = self._inputs(sources)
-                check_output(Path(output), force=self.force, inputs=inputs, owns=owns)
+            stems, inputs = list(self._named(sources)), self._inputs(sources)
+            check_label_output(stems, output, to=self.to, force=self.force, inputs=inputs)
         names = {path: name for name, path in self._named(sources).items()}
         found, frames, failure = list[Labels](), {}, None
 

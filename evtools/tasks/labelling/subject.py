@@ -16,7 +16,13 @@ from evtools.core.samples import Boxes, Frame
 from evtools.ops.boxes.counting import events_in_boxes
 from evtools.ops.colour import Levels
 from evtools.tasks.combining import check_together, has_events, has_labels, holder
-from evtools.tasks.framing import check_on_sensor, has_frames, rgb_frames, shown_channels
+from evtools.tasks.framing import (
+    check_on_sensor,
+    frame_times_of,
+    has_frames,
+    rgb_frames,
+    shown_channels,
+)
 from evtools.tasks.opening import Selection, holds_nothing
 
 
@@ -28,7 +34,7 @@ class Subject:
         self.framed = holder(self.recording, has_frames, pixels=True)
         self.bands, self.levels = selection.get("bands"), levels
         self._reading = selection.get("axes"), selection.get("segment")
-        self.all_times = self._frame_times()
+        self.all_times = frame_times_of(self.framed.whole())
         self.times = np.unique(self.all_times[self.framed.covers(self.all_times)])
         first = next(self.framed.whole().frames(), None)
         if first is None or not len(self.times):
@@ -38,15 +44,6 @@ class Subject:
         with reading(recording.path):
             self.channels = shown_channels(self.framed.camera, n_channels, self.bands)
             check_on_sensor(self.framed.stated_size, self.size)
-
-    def _frame_times(self) -> Array:
-        try:
-            return self.framed.whole().frame_times()
-        except InputError as error:
-            if self.framed.format != "frames":
-                raise
-            each = self.framed.path / f"*{self.framed.reader.frame_files()[0].suffix}"
-            raise InputError(f"{error}. If they are separate photographs, name {each}") from error
 
     @cached_property
     def identity(self) -> list[object] | None:

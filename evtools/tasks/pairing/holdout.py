@@ -72,8 +72,9 @@ def _checked(pairs: Pairs, is_train: Array, is_held: Array, how: str) -> Holdout
 def _too_few(pairs: Pairs, n_train: int) -> InputError:
     others = " and the other recordings" * (len(pairs.scenes) > 1)
     left = f", and {n_train} of them are clear of what is held out" * (n_train < len(pairs))
+    shorter = ", or shorter windows" * (len(pairs) > 2 * MIN_TRAINING_PAIRS)
     return InputError(
         f"{pairs.scenes[0].path}{others}: too few pairs to train on. There are {len(pairs):,}"
         f"{left}. Training needs {MIN_TRAINING_PAIRS}, and a useful graft some hundreds. Give more "
-        "recordings, or shorter windows with --count"
+        f"recordings{shorter}"
     )

@@ -15,6 +15,8 @@ from evtools.ops.representations import VoxelGrid
 from evtools.ops.windows import Windows, cut
 
 PAPER_COUNT = 25_000
+# Ten slices in all, as without a context.
+BINS_BESIDE_CONTEXT = 3
 _OF_EVENTS = "bins", "count", "duration_us", "anchor", "context_us"
 
 

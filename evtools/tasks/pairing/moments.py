@@ -38,6 +38,8 @@ class Moments:
     def of(self, view: InputView) -> Array:
         if view.frames and self.stride_us:
             raise SettingsError("--stride goes with a network that takes events. Give --at")
+        if view.frames and not self.are_given:
+            return view.frames.times
         at = self.at if self.are_given else _usual(view)
         if at is None:
             return self._regular(view)

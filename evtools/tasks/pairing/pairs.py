@@ -13,7 +13,7 @@ from evtools.core.reader import Band
 from evtools.core.window import Window
 from evtools.tasks.pairing.inputs import NetworkInput
 from evtools.tasks.pairing.spool import Spool, check_room
-from evtools.tasks.pairing.views import BandNames, FrameView, InputView
+from evtools.tasks.pairing.views import BandNames, FrameView, InputView, is_about
 
 _EVENT_TYPES = {"t": np.int64, "x": np.uint16, "y": np.uint16, "p": np.int8, "band": np.uint16}
 
@@ -95,7 +95,7 @@ class Pairs:
         rows, n_passed = [], 0
         both = zip(times.tolist(), view.windows(times), framed.frames(times), strict=True)
         for number, (t_us, window, frame) in enumerate(both, 1):
-            if window and frame and (window.frame or _is_about(window, t_us)):
+            if window and frame and is_about(window):
                 if window.frame:
                     stored = self._add_picture(window.frame.pixels)
                 else:
@@ -129,9 +129,3 @@ class Pairs:
             self._events[name].append(column)
         stop = len(self._events["t"])
         return stop - len(events), stop
-
-
-def _is_about(window: Window, t_us: int) -> bool:
-    """A count of events is found even for a frame from long before or after all of them."""
-    span_us = window.t_end - window.t_start
-    return len(window.events) > 0 and window.t_start - span_us <= t_us <= window.t_end + span_us

@@ -14,19 +14,27 @@ from evtools.core.errors import InputError, SettingsError, note
 from evtools.core.labels import Labels
 from evtools.core.limits import check_positive
 from evtools.core.progress import Progress, silent
-from evtools.core.recording import Recording, printable
+from evtools.core.recording import Recording
 from evtools.core.wording import listed
 from evtools.formats.frames.folder import pictures_in
 from evtools.formats.labels.label_set import LabelSet
 from evtools.ops.windows import Windows
-from evtools.tasks.batch import inputs_of, stem_of
-from evtools.tasks.folders import clips_in
-from evtools.tasks.framing import has_frames
+from evtools.tasks.batch import inputs_of
+from evtools.tasks.combining import has_events
+from evtools.tasks.folders import clips_in, holds_run
 from evtools.tasks.label_lookup import labels_in, named_recordings
 from evtools.tasks.opening import Selection, open_recording
-from evtools.tasks.pairing.inputs import PAPER_COUNT, NetworkInput
+from evtools.tasks.pairing.inputs import BINS_BESIDE_CONTEXT, PAPER_COUNT, NetworkInput
 from evtools.tasks.pairing.pairs import Pairs
-from evtools.tasks.pairing.views import FrameView, InputView, Shown, events_holder, teacher_view
+from evtools.tasks.pairing.twins import twins_of
+from evtools.tasks.pairing.views import (
+    FrameView,
+    InputView,
+    Shown,
+    events_holder,
+    second_camera,
+    teacher_view,
+)
 from evtools.tasks.windowing import cut_windows
 
 _LONGEST_CONTEXT_US = 500_000
@@ -60,7 +68,8 @@ class PairReader:
         return named_recordings(sources, None, _stills_or_clips if self.paired else clips_in)
 
     def read(self, named: Mapping[str, Path], progress: Progress = silent) -> Pairs:
-        pairs, twins = Pairs(self.input), self._twins(named)
+        pairs = Pairs(self.input)
+        twins = twins_of(named, inputs_of(self.paired, _stills_or_clips)[0]) if self.paired else {}
         n_pairs, n_times, barren = 0, 0, []
         for number, (name, path) in enumerate(named.items()):
             with self._opened(path, twins.get(name)) as (view, framed):
@@ -102,8 +111,9 @@ class PairReader:
         if min(rate * _LONGEST_CONTEXT_US, most) < _LEAST_CONTEXT_EVENTS:
             return self
         context_us = min(1_000 * math.ceil(most / rate / 1_000), _LONGEST_CONTEXT_US)
-        # Ten slices in all, as without it.
-        return replace(self, input=replace(self.input, bins=3, context_us=context_us))
+        return replace(
+            self, input=replace(self.input, bins=BINS_BESIDE_CONTEXT, context_us=context_us)
+        )
 
     def labels(self, path: Path, found: LabelSet | None, alone: bool) -> Labels | None:
         """From a file of labels, or else the recording's own."""
@@ -117,8 +127,12 @@ class PairReader:
             recording = resources.enter_context(self._open(twin or path))
             if self.input.kind != "frames":
                 recording = events_holder(recording, device is not None or bands is not None)
+                if not has_events(recording) and second_camera(recording, None) is not recording:
+                    raise InputError(
+                        f"{path}: holds no events. For its second camera, give --input frames"
+                    )
             elif device is None and not twin:
-                recording = _second_camera(recording, self.shown.device)
+                recording = second_camera(recording, self.shown.device)
             view = InputView(recording, self.input, bands)
             if twin:
                 other = resources.enter_context(self._open(path, device=self.shown.device))
@@ -135,28 +149,6 @@ class PairReader:
 
     def _open(self, path: Path, **changes: int | None) -> Recording:
         return open_for(self.input, path, self.selection | changes)  # type: ignore[arg-type]
-
-    def _twins(self, named: Mapping[str, Path]) -> dict[str, Path]:
-        if not self.paired:
-            return {}
-        others = inputs_of(self.paired, _stills_or_clips)[0]
-        if len(named) == len(others) == 1:
-            return dict(zip(named, others, strict=True))
-        by_stem: dict[str, list[Path]] = {}
-        for other in others:
-            by_stem.setdefault(stem_of(other), []).append(other)
-        twins = {}
-        for name, path in named.items():
-            alike = [each for each in by_stem.get(stem_of(path), []) if not each.samefile(path)]
-            if len(alike) > 1:
-                alike = [each for each in alike if _ends_with(each, name)] or alike
-            if len(alike) != 1:
-                raise InputError(
-                    f"{path}: needs one file of its name in --paired, and there are {len(alike)}. "
-                    "Give each picture a partner of the same name, or move it away"
-                )
-            twins[name] = alike[0]
-        return twins
 
 
 def open_for(network_input: NetworkInput, path: Path, selection: Selection) -> Recording:
@@ -177,18 +169,7 @@ def pair_times(view: InputView, framed: FrameView) -> Array:
     return times
 
 
-def _second_camera(recording: Recording, teacher: int | None) -> Recording:
-    """The first device with frames is the teacher's, unless another was named."""
-    framed = [n for n in range(recording.n_devices) if has_frames(recording.whole(n))]
-    others = framed[1:] if teacher is None else [n for n in framed if n != teacher]
-    if not others:
-        return recording
-    return recording.whole(others[0]).between(recording.start_us, recording.end_us)
-
-
 def _stills_or_clips(folder: Path) -> list[Path]:
-    return pictures_in(folder, recursive=True) or list(clips_in(folder))
-
-
-def _ends_with(path: Path, name: str) -> bool:
-    return printable(f"/{(path.parent / stem_of(path)).as_posix()}").endswith(f"/{name}")
+    stills = pictures_in(folder, recursive=True)
+    runs = set(filter(holds_run, {each.parent for each in stills}))
+    return [each for each in stills if each.parent not in runs] or list(clips_in(folder))

@@ -18,7 +18,7 @@ from evtools.core.window import Window
 from evtools.formats.labels.clock import nearest
 from evtools.ops.colour import Levels
 from evtools.tasks.combining import check_together, has_events, holder
-from evtools.tasks.framing import check_on_sensor, has_frames, rgb_frames
+from evtools.tasks.framing import check_on_sensor, frame_times_of, has_frames, rgb_frames
 from evtools.tasks.opening import holds_nothing
 from evtools.tasks.pairing.inputs import NetworkInput
 from evtools.tasks.windowing import cut_windows
@@ -45,7 +45,7 @@ class FrameView:
 
     @cached_property
     def times(self) -> Array:
-        if not len(times := np.unique(self.recording.frame_times())):
+        if not len(times := np.unique(frame_times_of(self.recording))):
             raise holds_nothing(self.recording, "frames")
         return times
 
@@ -137,6 +137,26 @@ class InputView:
 def events_holder(recording: Recording, is_chosen: bool) -> Recording:
     """A packed file may open with a device that has frames alone."""
     return recording if is_chosen else holder(recording, has_events, pixels=False)
+
+
+def second_camera(recording: Recording, teacher: int | None) -> Recording:
+    """The first device with frames is the teacher's, unless another was named."""
+    framed = [n for n in range(recording.n_devices) if has_frames(recording.whole(n))]
+    others = framed[1:] if teacher is None else [n for n in framed if n != teacher]
+    if not others:
+        return recording
+    return recording.whole(others[0]).between(recording.start_us, recording.end_us)
+
+
+def is_about(window: Window) -> bool:
+    """A count of events is found even for a time long before or after all of them."""
+    if window.frame or window.t_anchor is None:
+        return True
+    span_us = window.t_end - window.t_start
+    return (
+        len(window.events) > 0
+        and window.t_start - span_us <= window.t_anchor <= window.t_end + span_us
+    )
 
 
 def teacher_view(view: InputView, shown: Shown) -> FrameView:
