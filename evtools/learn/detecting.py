@@ -170,9 +170,7 @@ class _Job:
             found = timed_detections(detector, inputs(seen), self.predictor.confidence)
             several.append(self.predictor.labels(name, view.size, found, detector.name))
         if not view.frames and (n_blank := len(times) - len(several[0].times)):
-            note(
-                f"{view.recording.path}: {n_blank:,} of {len(times):,} times have no events around them"
-            )
+            note(f"{view.recording.path}: {n_blank:,} of {len(times):,} times have no events near")
             several[0] = replace(several[0], times=times)
         return self.predictor.merged(several) if self.teacher else several[0]
 
