@@ -93,7 +93,7 @@ def main():
     parser.add_argument("nmnist", type=Path)
     parser.add_argument("digits", type=Path)
     parser.add_argument("--folds", type=int, default=5)
-    parser.add_argument("--steps", type=int, default=1_500, help="of each network on events")
+    parser.add_argument("--steps", type=int, default=1_000, help="of each network on events")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     steps, seed = arguments.steps, arguments.seed
