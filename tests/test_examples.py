@@ -56,7 +56,7 @@ def test_the_nmnist_example_grafts_generated_digits(tmp_path):
     rows = np.column_stack([images.reshape(260, -1), labels])
     np.savetxt(tmp_path / "digits.csv", rows, "%d", ",")
     script = ROOT / "examples/nmnist/table3.py"
-    command = sys.executable, script, tmp_path, tmp_path / "digits.csv", "--folds=2", "--steps=80"
+    command = sys.executable, script, tmp_path, tmp_path / "digits.csv", "--folds=2", "--steps=200"
     done = subprocess.run(command, capture_output=True, text=True)
     assert "200 other digits" in done.stdout, done.stderr
     teacher, graft, _, shuffled = map(float, re.findall(r"([\d.]+)% wrong", done.stdout))
