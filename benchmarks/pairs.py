@@ -53,8 +53,10 @@ def plain_pairs(path, order, bins):
 
 
 def take(dataset, order):
+    """Crops are copied out, as the peer's are."""
     for index in order:
-        dataset[index]
+        for part in dataset[index]:
+            part.contiguous()
 
 
 def pairs(data):
@@ -100,8 +102,8 @@ def inference(data):
     torch.save({"model": build_network("yolo11n.yaml")}, untrained := data.work / "yolo11n.pt")
     teachers = [
         ("yolo-test.pt", data.models / "yolo-test.pt", None, 200),
-        ("untrained YOLO11n", untrained, None, 100),
-        ("DETR at 384", "hf:facebook/detr-resnet-50", 384, 30),
+        ("untrained YOLO11n", untrained, None, 300),
+        ("DETR at 384", "hf:facebook/detr-resnet-50", 384, 100),
     ]
     for name, model, image_size, rounds in teachers:
         teacher = load_teacher(model, image_size)

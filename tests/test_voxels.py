@@ -121,3 +121,17 @@ def test_columns_changed_after_the_fact_cannot_reach_a_kernel(function, row):
 def test_bad_settings(events, options, error):
     with pytest.raises(error):
         voxel_grid(events, **{"size": SIZE} | options)
+
+
+@pytest.mark.parametrize("n_events", [0, 1, 40, 150, 3_000])
+@pytest.mark.parametrize(("bins", "split"), [(1, False), (2, True), (10, False), (10, True)])
+def test_standardising_does_not_depend_on_how_full_the_grid_is(n_events, bins, split):
+    random = np.random.default_rng(n_events)
+    # On few pixels and in no order, so that cells are shared and some cancel.
+    t, x, y, p = (random.integers(0, stop, n_events) for stop in (10, 9, 7, 2))
+    events, options = Events(t, x, y, p), {"bins": bins, "split_polarity": split}
+    wanted = voxel_grid(events, (64, 48), **options).astype(float)
+    if len(set(filled := wanted[wanted != 0])) > 1:
+        wanted[wanted != 0] = (filled - filled.mean()) / filled.std()
+    found = voxel_grid(events, (64, 48), standardize=True, **options)
+    np.testing.assert_allclose(found, wanted, atol=1e-5)

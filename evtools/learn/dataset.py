@@ -94,6 +94,7 @@ def _cropped(both: list[Tensor], seen: Size, crops: Crops) -> list[Tensor]:
         size.append(crops.side if taken < length else max(min(round(taken * scale), crops.side), 1))
     spare_x, spare_y = (crops.side - length for length in size)
     padding = spare_x // 2, spare_x - spare_x // 2, spare_y // 2, spare_y - spare_y // 2
+    # Plain crops stay views, as making a batch copies them in any case.
     results = []
     for each in both:
         is_frame = not each.is_floating_point()
@@ -102,5 +103,5 @@ def _cropped(both: list[Tensor], seen: Size, crops: Crops) -> list[Tensor]:
             crop = resized(crop[None], (size[0], size[1]))[0]
             crop = crop.round_().byte() if is_frame else crop
         crop = crop.flip(2) if crops.flip and flip < 0.5 else crop
-        results.append(padded(crop, padding, is_frame).contiguous())
+        results.append(padded(crop, padding, is_frame))
     return results

@@ -14,6 +14,7 @@ from evtools.core.limits import MAX_BINS, MAX_TIME_US, Size, check_positive
 from evtools.ops.checks import kernel_columns, output_array, plain_columns, time_bounds
 
 _TILE_EVENTS = 1024
+_SPARSE_CELLS = 16
 
 
 def voxel_grid(
@@ -49,12 +50,17 @@ def voxel_grid(
 
     grid = result if result.dtype == np.float32 else np.empty(result.shape, np.float32)
     reach = bins if scaling == "tonic" else bins - 1
+    # Few events are quicker to follow to their cells than all the cells are to read.
+    is_sparse = standardize and len(t) * _SPARSE_CELLS < grid.size
+    touched = np.empty(len(t) if is_sparse else 0, np.int32)
     # The kernel checks events as it goes, which spares sound and ordered ones a pass of checks.
-    start_us, end_us = (t[0], t[-1]) if len(t) else (0, 0)
-    if bounds_us is not None or not _spread(t, x, y, p, start_us, end_us, reach, bins, grid):
+    ends_us = (t[0], t[-1]) if len(t) else (0, 0)
+    if bounds_us is not None or not _spread(t, x, y, p, *ends_us, reach, bins, grid, touched):
         t, x, y, p = kernel_columns(events, size)
-        _spread(t, x, y, p, *time_bounds(t, bounds_us), reach, bins, grid)
-    if standardize:
+        _spread(t, x, y, p, *time_bounds(t, bounds_us), reach, bins, grid, touched)
+    if is_sparse:
+        _standardize_touched(grid.reshape(-1), touched, grid[0].size if bins > 1 else 0)
+    elif standardize:
         _standardize(grid.reshape(-1))
     if grid is not result:
         _narrow(grid, result)
@@ -98,10 +104,12 @@ def _spread(
     reach: int,
     bins: int,
     grid: Array,
+    touched: Array,
 ) -> bool:
     """Equation 8, a tile of events at a time, in loops plain enough for the compiler to vectorize.
 
     Gives up and returns False, before any harm, if an event is off the sensor or out of bounds.
+    Unless `touched` is empty, it gets the lower of each event's two cells.
     """
     if not -MAX_TIME_US < start_us <= end_us < MAX_TIME_US:
         return False
@@ -146,6 +154,8 @@ def _spread(
             slice_start = np.int32(lower * np.int32(slice_cells))
             cell = np.int32(np.int32(slice_start + row_start) + x[index])
             lower_cells[offset] = np.int32(cell + np.int32(on_offset)) if on else cell
+        for offset in range(length if len(touched) else 0):
+            touched[np.uint64(tile + offset)] = lower_cells[offset]
         # A slice is cleared just before its first event, so that it is still in the cache.
         while n_cleared < min(highest + 2, bins):
             for channel in range(n_cleared, channels, bins):
@@ -176,6 +186,22 @@ def _standardize(cells: Array) -> None:
         centre, scale = np.float32(mean), np.float32(1 / np.sqrt(variance))
         for index in range(len(cells)):
             cells[index] = (cells[index] - centre) * scale if cells[index] != 0 else np.float32(0)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _standardize_touched(cells: Array, touched: Array, to_upper: int) -> None:
+    """A cell is emptied as it is taken, so that one with several events is taken once."""
+    places = np.empty(2 * len(touched), np.uint32)
+    values = np.empty(2 * len(touched), np.float32)
+    count = np.uint64(0)
+    for lower in touched:
+        for place in (np.uint32(lower), np.uint32(lower + to_upper)):
+            places[count], values[count] = place, cells[place]
+            count += np.uint64(cells[place] != 0)
+            cells[place] = 0
+    _standardize(values[:count])
+    for index in range(count):
+        cells[places[index]] = values[index]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
