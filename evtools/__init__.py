@@ -33,9 +33,14 @@ if TYPE_CHECKING:
     from evtools.learn.grafting.recipes import Losses, Recipe
     from evtools.learn.grafting.train import graft
     from evtools.learn.labelling import pseudolabel
-    from evtools.learn.runs.exporting import export_onnx
+    from evtools.learn.runs.exporting import export_checkpoint, export_onnx
     from evtools.learn.runs.run import Run
     from evtools.learn.schedule import Schedule
+    from evtools.learn.supervised.augmentation import Augmentation
+    from evtools.learn.supervised.comparing import compare_inputs
+    from evtools.learn.supervised.dataset import BoxDataset
+    from evtools.learn.supervised.recipes import DetectorRecipe
+    from evtools.learn.supervised.train import train_detector
     from evtools.ops.boxes.ensemble import Ensemble
     from evtools.ops.boxes.overlap import nms
     from evtools.ops.filters import Filters
@@ -94,9 +99,14 @@ else:
         "learn.grafting.recipes": "Losses Recipe",
         "learn.grafting.train": "graft",
         "learn.labelling": "pseudolabel",
-        "learn.runs.exporting": "export_onnx",
+        "learn.runs.exporting": "export_checkpoint export_onnx",
         "learn.runs.run": "Run",
         "learn.schedule": "Schedule",
+        "learn.supervised.augmentation": "Augmentation",
+        "learn.supervised.comparing": "compare_inputs",
+        "learn.supervised.dataset": "BoxDataset",
+        "learn.supervised.recipes": "DetectorRecipe",
+        "learn.supervised.train": "train_detector",
         "ops.boxes.ensemble": "Ensemble",
         "ops.boxes.overlap": "nms",
         "ops.filters": "Filters",

@@ -21,11 +21,11 @@ from evtools import (
 )
 from evtools.learn.detectors.loading import as_detector
 from evtools.learn.detectors.pooled import Settings
-from evtools.learn.grafting.detector import Grafted
 from evtools.learn.grafting.fitting import Shuffled, graft_trainer
 from evtools.learn.grafting.loading import graft_of, load_teacher
 from evtools.learn.grafting.losses import graft_losses
 from evtools.learn.muon import orthogonalised
+from evtools.learn.runs.detector import Harnessed
 from tests.builders.grafting import write_teacher
 from tests.builders.models import assert_same, blotches, write_detr, write_yolo
 from tests.test_detectors_yolo import KINDS
@@ -237,7 +237,7 @@ def test_a_copied_front_fed_frames_is_the_teacher(tmp_path, kind):
     if kind == "one channel":
         return
     with torch.inference_mode():
-        found = Grafted(teacher, graft, seen, 3, Settings("cpu"))(frames, 0.05)
+        found = Harnessed(teacher, graft.network, seen, 3, Settings("cpu"))(frames, 0.05)
     wanted = as_detector(model, accelerator="cpu").detect(frames, -1 if kind == "detr" else 0.05)
     for ours, theirs in zip(found, wanted, strict=True):
         assert_same(ours, *theirs)

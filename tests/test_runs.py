@@ -215,7 +215,7 @@ def test_a_run_needs_nothing_outside_its_folder(tmp_path, scenes):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("run.json", lambda data: data.replace(b'run_version": 1', b'run_version": 2'), "Upgrade"),
+        ("run.json", lambda data: data.replace(b'run_version": 1', b'run_version": 3'), "Upgrade"),
         ("run.json", lambda data: data[:-30], "is damaged"),
         ("run.json", lambda data: data.replace(b'"teacher.pt"', b'"../a.pt"'), "is damaged"),
         ("run.json", lambda data: data.replace(b'"bins": 3', b'"bins": 4'), "another run's"),

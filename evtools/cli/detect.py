@@ -3,23 +3,146 @@ from typing import Any, get_args
 
 import click
 
-from evtools.cli import options
+from evtools.cli import options, training
 from evtools.cli.display import commonest, counted, progress_bar, report_written, tell
-from evtools.core.choices import LabelFormatName
+from evtools.core.choices import DetectorRecipeName, InputKind, LabelFormatName
+from evtools.core.errors import SettingsError
 
 _iou = click.option(
     "--iou", default=0.5, show_default=True, help="Boxes that overlap by more are one object."
+)
+_model = click.option(
+    "--model",
+    metavar="MODEL",
+    help="A checkpoint (.pt), an earlier run, or to start from scratch an architecture: a .yaml "
+    "or resnet18.  [default: yolo11n.yaml; resnet18 for ms-evs]",
+)
+_examples = options.together(
+    training.held_out,
+    click.option("--labels", metavar="FILE", help="Labels, in place of the recordings' own."),
+    options.classes,
+    click.option(
+        "--min-events",
+        default=1,
+        metavar="N",
+        show_default=True,
+        help="In training, ignore a box with fewer events in it.",
+    ),
+    click.option("--every", default=1, metavar="N", help="Take only every Nth labelled time."),
+)
+_recipe = options.together(
+    click.option(
+        "--recipe",
+        type=click.Choice(get_args(DetectorRecipeName)),
+        default="default",
+        help="The best that we found, or the paper's. The options below change any.",
+    ),
+    training.length,
+    click.option("--epoch-size", type=int, metavar="N", help="Random samples in an epoch."),
+    click.option("--momentum", type=float, metavar="X", help="Of SGD.  [default: 0.9]"),
+    click.option("--crop", type=options.SIDES, metavar="N|WxH", help="The size of the crops."),
+    click.option("--flip/--no-flip", default=None, help="Mirror half of them.  [default: flip]"),
+    click.option("--degrees", type=float, metavar="X", help="Turn them by up to this."),
+    click.option(
+        "--guide/--no-guide",
+        default=True,
+        help="Also learn a pretrained model's features for the frames, where there are any.",
+    ),
 )
 
 
 @click.group()
 def detect() -> None:
-    """Run a trained detector, or export it.
+    """Train a detector on labels, run it, or export it.
 
     \b
     Example:
+      evtools detect train labelled/ --model yolo11n.pt -o run/
       evtools detect run run/ night.raw -o night.mp4
     """
+
+
+@detect.command(cls=training.TakesManyAfterVal)
+@click.argument("recordings", metavar="REC...", nargs=-1, required=True)
+@click.option("-o", "--output", required=True, metavar="RUN", help="The run's folder.")
+@_model
+@click.option(
+    "--input",
+    "kind",
+    type=click.Choice(get_args(InputKind)),
+    help="What the detector sees.  [default: an earlier run's own, or else binary]",
+)
+@training.grid
+@_examples
+@_recipe
+@training.ending
+def train(recordings: tuple[str, ...], output: str, model: str | None, **keywords: Any) -> None:
+    """Train a detector on labelled recordings.
+
+    It learns straight from the recordings, in the bands that --bands picks. Landmarks train too,
+    where the labels have them.
+
+    \b
+    Examples:
+      evtools detect train labelled/ --model yolo11n.pt -o run/
+      evtools detect train labelled/ --model graft/ -o tuned/
+      evtools detect train faces/ --recipe ms-evs -o gray/
+      evtools detect train rig/ --model gray/ --bands gray,ir --recipe ms-evs-finetune -o both/
+    """
+    import evtools
+    from evtools.learn.supervised.train import earlier_run
+
+    earlier, kind = earlier_run(model), keywords.pop("kind")
+    usual = earlier.input.kind if earlier else "binary"
+    seen = training.take_input(keywords, kind or usual) or kind
+    with training.resumable() as watch:
+        report = evtools.train_detector(
+            recordings, output, earlier or model, seen, watch=watch, **keywords
+        )
+    from evtools.learn.supervised.report import report_text
+
+    tell(report_text(report))
+    report_written(output)
+
+
+@detect.command(cls=training.TakesManyAfterVal)
+@click.argument("recordings", metavar="REC...", nargs=-1, required=True)
+@click.option("-o", "--output", required=True, metavar="DIR", help="A folder for the runs.")
+@click.option(
+    "--with",
+    "choices",
+    metavar="BANDS",
+    multiple=True,
+    required=True,
+    help="The bands of one row, such as gray,ir. Give it once for each row.",
+)
+@click.option(
+    "--input",
+    "inputs",
+    type=click.Choice(get_args(InputKind)),
+    multiple=True,
+    default=["frames", "binary"],
+    help="The input of one column. Give it once for each.  [default: frames and binary]",
+)
+@_model
+@_examples
+@_recipe
+@training.ending
+def compare(recordings: tuple[str, ...], output: str, choices: Any, **keywords: Any) -> None:
+    """Train on each choice of bands and input, and print a table of the scores.
+
+    \b
+    Example:
+      evtools detect compare rig/ --with gray --with ir --with gray,ir -o runs/
+    """
+    import evtools
+    from evtools.learn.supervised.comparing import table_text
+
+    if keywords.pop("bands") is not None:
+        raise SettingsError("give each choice of bands as --with, and not as --bands")
+    with training.resumable() as watch:
+        rows = evtools.compare_inputs(recordings, output, choices, watch=watch, **keywords)
+    click.echo(table_text(rows), nl=False)
 
 
 @detect.command()
@@ -64,10 +187,17 @@ def run(model: str, recordings: tuple[str, ...], output: str, **keywords: Any) -
     import evtools
     from evtools.core.labels import class_names
 
+    counts, n_times = Counter[str](), 0
+
+    def count(found: evtools.Labels) -> None:
+        nonlocal n_times
+        counts.update(class_names(found.boxes))
+        n_times += len(found.times)
+
     with progress_bar("Detecting", "windows") as progress:
-        found = evtools.detect(model, recordings, output, progress=progress, **keywords)
-    counts = Counter(name for each in found for name in class_names(each.boxes))
-    n_times = sum(len(each.times) for each in found)
+        evtools.detect(
+            model, recordings, output, on_found=count, keep=False, progress=progress, **keywords
+        )
     by_class = f": {commonest(counts)}" if counts else ""
     tell(f"{counted(counts.total(), 'box', 'boxes')} at {counted(n_times, 'time')}{by_class}")
     report_written(output)
@@ -75,7 +205,7 @@ def run(model: str, recordings: tuple[str, ...], output: str, **keywords: Any) -
 
 @detect.command()
 @click.argument("run", metavar="RUN")
-@options.output("A .onnx file.")
+@options.output("A .onnx file, or for a detector of RGB frames a .pt file.")
 @click.option(
     "--size", type=options.SIZE, metavar="WxH", help="The sensor's.  [default: as in training]"
 )
@@ -94,5 +224,8 @@ def export(run: str, output: str, **keywords: Any) -> None:
     """
     import evtools
 
-    evtools.export_onnx(run, output, **keywords)
+    if output.lower().endswith(".pt"):
+        evtools.export_checkpoint(run, output, force=keywords["force"])
+    else:
+        evtools.export_onnx(run, output, **keywords)
     report_written(output)

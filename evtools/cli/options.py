@@ -66,7 +66,7 @@ def _remember_quiet(ctx: click.Context, param: click.Parameter, quiet: bool) -> 
     ctx.meta["quiet"] = quiet
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -78,6 +78,7 @@ def _together(*decorators: Decorator) -> Decorator:
 DURATION = _Parsed("duration", parse_duration)
 SIGNED_DURATION = _Parsed("duration", _signed_duration)
 SIZE = _Parsed("size", parse_size)
+SIDES = _Parsed("size", lambda text: parse_size(f"{text}x{text}" if text.isdecimal() else text))
 POSITION = _Parsed("time", _position)
 LEVELS = _Parsed("LOW,HIGH", _numbers)
 
@@ -96,7 +97,7 @@ band_names = click.option(
     help="A name for each band in order, with its wavelength in nm if known: gray:550,ir:850.",
 )
 # Named as the arguments of `ClassMap`.
-classes = _together(
+classes = together(
     click.option(
         "--classes",
         metavar="LIST",
@@ -128,7 +129,7 @@ def output(kinds: str) -> Decorator:
 
 
 # Named as the keywords of `evtools.convert`.
-recording_output = _together(
+recording_output = together(
     output("A .h5, .raw, .dat, .aedat4, .csv, .npz or .parquet file, or - for a pipe."),
     click.option(
         "--to",
@@ -139,7 +140,7 @@ recording_output = _together(
 )
 
 # Named as the keywords of `evtools.open`, so that commands pass them straight on.
-selection = _together(
+selection = together(
     click.option(
         "--start",
         type=POSITION,
@@ -188,7 +189,7 @@ selection = _together(
 )
 
 # Keywords of `evtools.open` too, but apart, since `render` has an --fps of its own.
-frame_layout = _together(
+frame_layout = together(
     click.option("--timestamps", metavar="FILE", help="A file with a time for each frame."),
     click.option(
         "--axes",
@@ -196,7 +197,7 @@ frame_layout = _together(
         help="The axes of a TIFF or NPY stack, such as TYXC: time, height, width, channels.",
     ),
 )
-frame_timing = _together(
+frame_timing = together(
     click.option(
         "--fps",
         type=_Parsed("rate", _rate),
@@ -205,7 +206,7 @@ frame_timing = _together(
     frame_layout,
 )
 
-windows = _together(
+windows = together(
     click.option(
         "--duration", "duration_us", type=DURATION, help="Each window's length.  [default: 50ms]"
     ),

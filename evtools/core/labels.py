@@ -1,7 +1,8 @@
 """The labels of one recording: its boxes, and the times at which somebody looked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -112,6 +113,16 @@ def join_boxes(tables: Sequence[Boxes]) -> Boxes:
         descriptor=np.concatenate([_widened(table.descriptor, width) for table in tables]),
         **{name: np.concatenate([column(table, name) for table in tables]) for name in names},
     )
+
+
+def join_labels(pieces: Iterable[Labels]) -> list[Labels]:
+    """One for each recording, whose pieces follow one another in time."""
+    joined = []
+    for _, group in groupby(pieces, lambda each: each.recording):
+        own = list(group)
+        times, boxes = [each.times for each in own], [each.boxes for each in own]
+        joined.append(replace(own[0], times=np.concatenate(times), boxes=join_boxes(boxes)))
+    return joined
 
 
 def _widened(descriptor: Array, width: int) -> Array:

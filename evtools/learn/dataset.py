@@ -67,8 +67,7 @@ class PairDataset(Dataset):
 
     def origin(self, index: int) -> tuple[str, int]:
         """A pair's recording, and its frame's time in microseconds."""
-        number = self._numbers[index]
-        return self._pairs.scene_of(number).name, int(self._pairs.rows.t[number])
+        return self._pairs.origin(self._numbers[index])
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         number = self._numbers[index]

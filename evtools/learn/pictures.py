@@ -8,7 +8,7 @@ from torch.nn import functional
 from evtools.core.limits import Size
 
 # What YOLO pads frames with.
-_GREY = 114
+GREY = 114
 
 
 def resized(inputs: Tensor, size: Size) -> Tensor:
@@ -20,4 +20,4 @@ def resized(inputs: Tensor, size: Size) -> Tensor:
 
 
 def padded(inputs: Tensor, padding: Sequence[int], is_frame: bool) -> Tensor:
-    return functional.pad(inputs, padding, value=_GREY * is_frame) if any(padding) else inputs
+    return functional.pad(inputs, padding, value=GREY * is_frame) if any(padding) else inputs

@@ -2,8 +2,11 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
+from operator import attrgetter
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -23,7 +26,10 @@ _MAX_LOADERS = 12
 
 
 class Trainer:
-    """`trained` holds what learns, and `loss` takes the parts of a batch, on their device."""
+    """`trained` holds what learns, and `loss` takes the parts of a batch, on their device.
+
+    `shares` gives some weights a share of the schedule's rate.
+    """
 
     def __init__(
         self,
@@ -32,18 +38,33 @@ class Trainer:
         dataset: Any,
         schedule: Schedule,
         seed: int,
+        shares: Mapping[Tensor, float] | None = None,
     ) -> None:
         self._trained, self._loss, self._dataset = trained, loss, dataset
         self._schedule, self._seed = schedule, seed
-        self._device = next(trained.parameters()).device
+        self.device = next(trained.parameters()).device
         self.step = 0
+        self._waiting_s = self._working_s = 0.0
         self.steps_per_epoch = schedule.steps_per_epoch(len(dataset))
         self.n_steps = schedule.n_steps(len(dataset))
-        self._optimizers = _optimizers(trained, schedule)
-        self._is_mixed = self._device.type == "cuda"
+        by_share = defaultdict(list)
+        for weight in filter(attrgetter("requires_grad"), trained.parameters()):
+            by_share[(shares or {}).get(weight, 1.0)].append(weight)
+        self._optimizers = {
+            optimizer: share
+            for share, weights in by_share.items()
+            for optimizer in _optimizers(weights, schedule)
+        }
+        self._is_mixed = self.device.type == "cuda"
         has_bfloat = self._is_mixed and torch.cuda.is_bf16_supported(including_emulation=False)
         self._half = torch.bfloat16 if has_bfloat else torch.float16
         self._scaler = torch.amp.GradScaler(enabled=self._is_mixed and not has_bfloat)
+
+    @property
+    def waiting_share(self) -> float | None:
+        """Of the time of this process's steps, the share that went by before their data came."""
+        total_s = self._waiting_s + self._working_s
+        return round(self._waiting_s / total_s, 3) if total_s else None
 
     def steps(self, threads: int) -> Generator[dict[str, float]]:
         """Take the remaining steps, and give the terms of the loss after each."""
@@ -58,17 +79,20 @@ class Trainer:
             pin_memory=self._is_mixed,
             generator=torch.Generator(),
         )
+        asked = perf_counter()
         for batch in loader:
+            came = perf_counter()
             with self._learning():
-                terms = self._take_step(
-                    [part.to(self._device, non_blocking=True) for part in batch]
-                )
+                terms = self._take_step([part.to(self.device, non_blocking=True) for part in batch])
             self.step += 1
+            self._waiting_s += came - asked
+            self._working_s += perf_counter() - came
             if not math.isfinite(sum(terms.values())):
                 raise EvtoolsError(
                     f"the loss is not finite at step {self.step:,}. Train with a lower --lr"
                 )
             yield terms
+            asked = perf_counter()
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs."""
@@ -107,8 +131,10 @@ class Trainer:
         n_samples, size = len(self._dataset), self._schedule.batch_size
         for epoch in range(first_epoch, -(-self.n_steps // self.steps_per_epoch)):
             random = np.random.default_rng([self._seed, epoch])
+            n_drawn = self._schedule.epoch_size or n_samples
+            passes = [random.permutation(n_samples) for _ in range(-(-n_drawn // n_samples))]
             keys = np.column_stack(
-                [random.permutation(n_samples), random.integers(2**63, size=n_samples)]
+                [np.concatenate(passes)[:n_drawn], random.integers(2**63, size=n_drawn)]
             )
             n_steps = min(self.steps_per_epoch, self.n_steps - epoch * self.steps_per_epoch)
             for step in range(n_done if epoch == first_epoch else 0, n_steps):
@@ -129,8 +155,9 @@ class Trainer:
             terms = self._loss(*batch)
         values = torch.stack(list(terms.values()))
         self._scaler.scale(values.sum()).backward()
-        for optimizer in self._optimizers:
-            optimizer.param_groups[0]["lr"] = self._schedule.rate_at(self.step, self.n_steps)
+        rate = self._schedule.rate_at(self.step, self.n_steps)
+        for optimizer, share in self._optimizers.items():
+            optimizer.param_groups[0]["lr"] = share * rate
             self._scaler.step(optimizer)
             optimizer.zero_grad()
         self._scaler.update()
@@ -154,8 +181,9 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def _optimizers(trained: nn.Module, schedule: Schedule) -> list[Any]:
-    weights = list(trained.parameters())
+def _optimizers(weights: list[Tensor], schedule: Schedule) -> list[Any]:
+    if schedule.optimizer == "sgd":
+        return [torch.optim.SGD(weights, momentum=schedule.momentum)]
     matrices = [each for each in weights if each.ndim > 1 and schedule.optimizer == "muon"]
     others = [each for each in weights if each.ndim < 2 or not matrices]
     optimizers: list[Any] = [Muon(matrices)] if matrices else []

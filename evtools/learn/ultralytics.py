@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -24,6 +25,7 @@ from evtools.learn.accelerator import torch_threads
 from evtools.ops.opencv import cv2
 
 _LOCK = threading.RLock()
+_NO_ARCHITECTURE = "is no architecture, which lists the layers of a `backbone` and a `head`"
 
 
 @contextmanager
@@ -100,10 +102,25 @@ def load_network(path: Path) -> Any:
     return model
 
 
-def build_network(architecture: str, **options: Any) -> Any:
-    """A model with random weights, from a YAML file. `options` may set `ch` and `nc`."""
+def read_architecture(path: Path) -> dict[str, Any]:
+    """A YAML file, or one of ultralytics' own by its name."""
+    with reading(path), tamed():
+        try:
+            layout = tasks.yaml_model_load(path)
+            if all(len(layer) == 4 for layer in [*layout["backbone"], *layout["head"]]):
+                return layout
+        except FileNotFoundError as error:
+            raise InputError("is no file, nor one of ultralytics' such as yolo11n.yaml") from error
+        except Exception as error:
+            raise InputError(_NO_ARCHITECTURE) from error
+        raise InputError(_NO_ARCHITECTURE)
+
+
+def build_network(architecture: str | dict[str, Any], **options: Any) -> Any:
+    """A model with random weights, from a YAML file or its content. `options` set `ch` or `nc`."""
+    is_read = isinstance(architecture, dict)
+    layout: Any = deepcopy(architecture) if is_read else read_architecture(Path(str(architecture)))
     with tamed():
-        layout = tasks.yaml_model_load(architecture)
         task = task_of(layout)
         is_rtdetr = layout["head"][-1][2] == "RTDETRDecoder"
         kinds = {

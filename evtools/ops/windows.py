@@ -74,7 +74,9 @@ class Windows:
         return max(last_start_us // self.step_us + 1, 0)
 
 
-def cut(chunks: Iterable[Events], windows: Windows, times: Array | None = None) -> Iterator[Window]:
+def cut(
+    chunks: Iterable[Events], windows: Windows, times: Iterable[int] | None = None
+) -> Iterator[Window]:
     """Cut ordered chunks. `times` are the ascending timestamps that `windows.at` stands for."""
     backlog = _Backlog(chunks)
     if times is None:
@@ -167,8 +169,8 @@ def _by_count(backlog: _Backlog, count: int, drop_last: bool) -> Iterator[Window
         yield Window(events, int(events.t[0]), int(events.t[-1]), first=first)
 
 
-def _duration_at(backlog: _Backlog, windows: Windows, times: Array) -> Iterator[Window]:
-    for t_us in times.tolist():
+def _duration_at(backlog: _Backlog, windows: Windows, times: Iterable[int]) -> Iterator[Window]:
+    for t_us in map(int, times):
         start_us = t_us - windows.share_before(windows.length_us)
         end_us = start_us + windows.length_us
         first = backlog.seek(start_us)
@@ -176,9 +178,11 @@ def _duration_at(backlog: _Backlog, windows: Windows, times: Array) -> Iterator[
         yield Window(events, start_us, end_us, t_us, first=first)
 
 
-def _count_at(backlog: _Backlog, windows: Windows, count: int, times: Array) -> Iterator[Window]:
+def _count_at(
+    backlog: _Backlog, windows: Windows, count: int, times: Iterable[int]
+) -> Iterator[Window]:
     before = windows.share_before(count)
-    for t_us in times.tolist():
+    for t_us in map(int, times):
         # Events at the timestamp itself belong to a window that ends there.
         first = backlog.seek(t_us + (windows.anchor == "end"), keep=before) - before
         events = backlog.take(first, first + count)

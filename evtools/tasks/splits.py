@@ -105,14 +105,14 @@ class Splits:
         for start, split in zip(starts, random.permutation(list(counts)), strict=True):
             splits[start + n_before :][: counts[split]] = split
             n_before += counts[split]
-        gap_us = self._gap_us(times, window_us)
+        gap_us = self.gap_around(times, window_us)
         for split in sorted(counts, reverse=True):
             if len(block := times[splits == split]):
                 is_near = abs(block[nearest(times, block)] - times) <= gap_us
                 splits[is_near & (splits < split)] = IN_A_GAP
         return splits
 
-    def _gap_us(self, times: Array, window_us: int) -> float:
+    def gap_around(self, times: Array, window_us: int) -> float:
         """Never so short that two splits share an event or have neighbouring times."""
         usual_us = min(_USUAL_GAP_US, _MAX_GAP_SHARE * (times[-1] - times[0]))
         step_us = np.median(np.diff(times)) if len(times) > 1 else 0

@@ -61,6 +61,8 @@ def _run(path: Path, settings: Settings) -> Detector:
         raise InputError(
             f"{path}: was trained on events, and takes no frames. Use `evtools detect run`"
         )
+    if run.description.band_names:
+        raise InputError(f"{path}: takes bands of its own, and not RGB. Use `evtools detect run`")
     return run.detector(
         accelerator=settings.accelerator, threads=settings.threads, batch_size=settings.batch_size
     )

@@ -52,11 +52,12 @@ def decode(
         sheet_format(output)
         check_output(Path(output), force=force, inputs=[Path(source)])
     loaded = run if isinstance(run, Run) else Run(run)
+    described = loaded.grafted
     with open_for(loaded.input, Path(source), selection) as recording:
-        inputs = _input_at(view_for(loaded.description, recording, selection), time)
+        inputs = _input_at(view_for(described, recording, selection), time)
 
     from evtools.learn.grafting.decoding import decoded
-    from evtools.learn.grafting.judging import as_picture
+    from evtools.learn.runs.judging import as_picture
 
     picture = decoded(loaded, inputs, steps, smoothing, seed, settings, progress)
     picture = (

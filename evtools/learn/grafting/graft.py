@@ -11,6 +11,7 @@ from evtools.core.errors import SettingsError
 from evtools.learn.grafting.losses import Features, graft_losses
 from evtools.learn.grafting.recipes import Losses
 from evtools.learn.grafting.tracing import front_modules, tapped
+from evtools.learn.stems import trim_rim, widen
 
 
 class Graft(nn.Module):
@@ -104,9 +105,9 @@ class Graft(nn.Module):
                     f"the front does not open with a plain convolution of {old_channels} channels, "
                     f"so it cannot be made to take {channels}. From Python, give new_front"
                 )
-            _widen(first, channels)
+            widen(first, channels)
             if trim and channels > 2 * old_channels:
-                _trim(first)
+                trim_rim(first)
             for _, layer in self._layers():
                 # The stems of transformers check this.
                 if type(layer).__name__.endswith("Embeddings") and hasattr(layer, "num_channels"):
@@ -130,26 +131,3 @@ class Graft(nn.Module):
                 f"the new front must turn {tuple(inputs.shape)} into the teacher's features, of "
                 f"shape {tuple(wanted[0])}, and does not: {found}"
             )
-
-
-def _widen(convolution: Any, channels: int) -> None:
-    """Stretch the weights over the new channels, so that an input of equal ones acts as grey."""
-    weight = convolution.weight.detach().movedim(1, -1)
-    old_channels = weight.shape[-1]
-    # Each old channel is split among all the new ones, and each new one gathers its share.
-    parts = weight.repeat_interleave(channels, dim=-1) / channels
-    gathered = parts.unflatten(-1, (channels, old_channels)).sum(dim=-1)
-    convolution.weight = nn.Parameter(gathered.movedim(-1, 1).contiguous())
-    convolution.in_channels = channels
-
-
-def _trim(convolution: Any) -> None:
-    """With as much less padding, the output keeps its size and its place."""
-    kernel, padding = convolution.kernel_size, convolution.padding
-    is_plain = convolution.padding_mode == "zeros" and max(convolution.dilation) == 1
-    if not is_plain or isinstance(padding, str) or 0 in padding or min(kernel) < 5:
-        return
-    inner = convolution.weight.detach()[:, :, *[slice(1, -1)] * len(kernel)]
-    convolution.weight = nn.Parameter(inner.contiguous())
-    convolution.kernel_size = tuple(side - 2 for side in kernel)
-    convolution.padding = tuple(side - 1 for side in padding)

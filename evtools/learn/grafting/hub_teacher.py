@@ -14,7 +14,8 @@ from evtools.core.errors import SettingsError
 from evtools.core.limits import Size
 from evtools.learn.detectors import hugging_face
 from evtools.learn.detectors.pooled import Settings
-from evtools.learn.grafting.teachers import Layout, Teacher, TensorBoxes
+from evtools.learn.grafting.teachers import Teacher
+from evtools.learn.harness import Layout, TensorBoxes
 from evtools.learn.hub import model_files
 
 # A ResNet's stages, as timm and as transformers name them.
@@ -22,6 +23,8 @@ _STAGE = re.compile(r".*backbone.*\.(layer\d|stages\.\d)")
 
 
 class HubTeacher(Teacher):
+    copy_name = "teacher"
+
     def __init__(self, name: str, folder: Path, image_size: int | None) -> None:
         self._name, self.files = name, model_files(folder)
         self._processor, model = hugging_face.load_model(name, folder)
@@ -68,11 +71,10 @@ class HubTeacher(Teacher):
     def exportable(self, network: nn.Module, size: Size, min_score: float) -> nn.Module:
         return _Boxes(self._processor, network, size, min_score)
 
-    def copy_to(self, folder: Path) -> str:
-        (copy := folder / "teacher").mkdir()
+    def copy_to(self, folder: Path) -> None:
+        (copy := folder / self.copy_name).mkdir()
         for file in self.files:
             shutil.copyfile(file, copy / file.name)
-        return copy.name
 
 
 class _Boxes(nn.Module):

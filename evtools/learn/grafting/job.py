@@ -1,8 +1,8 @@
 """`graft train`, once its settings are checked: from pairs to a finished run."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,25 +18,23 @@ from evtools.learn.dataset import PairDataset
 from evtools.learn.detectors.pooled import Settings
 from evtools.learn.grafting.fitting import Shuffled, graft_trainer
 from evtools.learn.grafting.graft import Graft
-from evtools.learn.grafting.judging import Judge
+from evtools.learn.grafting.judging import GraftJudge
 from evtools.learn.grafting.loading import graft_of
 from evtools.learn.grafting.recipes import Recipe
-from evtools.learn.grafting.report import Report, report_text, sample_tiles, summary
+from evtools.learn.grafting.report import report_text
 from evtools.learn.grafting.teachers import Teacher
 from evtools.learn.runs import folder as files
-from evtools.learn.runs.description import WEIGHTS, Description
+from evtools.learn.runs.description import GraftDescription
 from evtools.learn.runs.folder import RunFolder
-from evtools.learn.runs.session import train_into
+from evtools.learn.runs.judging import as_picture
+from evtools.learn.runs.report import Report, draw_samples, summary
+from evtools.learn.runs.session import train_into, training_facts
 from evtools.learn.schedule import Schedule
 from evtools.learn.training import Trainer
 from evtools.tasks.pairing.holdout import Holdout
 from evtools.tasks.pairing.pairs import Pairs
 from evtools.tasks.pairing.reading import PairReader
-from evtools.tasks.sheet import draw_sheet
 
-# While it trains. The report scores all of them.
-_SCORED_PAIRS = 256
-_HASHED_PAIRS = 8
 _CONTROL_SHARE = 0.05
 
 
@@ -65,31 +63,27 @@ class GraftJob:
         with torch_threads(self._threads):
             graft = self._graft()
             self.watch(Status("Running the teacher", 0))
-            judge = Judge(
+            judge = GraftJudge(
                 self.teacher, self.pairs, self.holdout.held_out, labels, classes, self.settings
             )
-            folder.begin(lambda file: self._description(reader, judge, file), self.teacher.copy_to)
+            folder.begin(self._description(reader, judge), self.teacher.copy_to)
             if folder.is_finished:
                 return folder.read_figures()
             trainer = self._trainer(graft, self._dataset(), self.recipe.schedule)
-            some = judge.numbers[:: -(-len(judge.numbers) // _SCORED_PAIRS) or 1]
-
-            def score() -> float | None:
-                return (judge.score(judge.of_graft(graft, some)) or {}).get("ap50")
-
+            score = partial(judge.quick_ap50, self.teacher, graft.network)
             rows = train_into(folder, trainer, score, self._threads, self.watch)
-            folder.write_tensors(WEIGHTS, graft.front_weights())
+            folder.write_tensors(GraftDescription.WEIGHTS, graft.front_weights())
             self.watch(Status("Scoring", 0))
             found = judge.of_graft(graft)
-            if found:
-                draw_sheet(
-                    sample_tiles(judge, found), folder.path / files.SAMPLES, force=True, n_columns=4
-                )
-            report = self._facts(graft, trainer, rows[-1]["seconds"] if rows else 0) | {
-                "n_held_out": len(judge.numbers),
-                "against": judge.against,
-                "scores": self._scores(judge, found, trainer.n_steps if controls else 0),
-            }
+            draw_samples(
+                folder.path / files.SAMPLES,
+                judge,
+                found,
+                lambda number: as_picture(self.pairs.frame(number)),
+                "what the graft sees",
+            )
+            report = self._facts(graft) | training_facts(trainer, rows, judge, self.holdout)
+            report["scores"] = self._scores(judge, found, trainer.n_steps if controls else 0)
         folder.finish(report_text(report), report)
         return folder.read_figures()
 
@@ -118,7 +112,7 @@ class GraftJob:
 
         return graft_trainer(graft, dataset, schedule, self.recipe.losses, self.seed, fed)
 
-    def _scores(self, judge: Judge, found: list[Labels], n_steps: int) -> dict[str, Any]:
+    def _scores(self, judge: GraftJudge, found: list[Labels], n_steps: int) -> dict[str, Any]:
         """With the controls, unless `n_steps` is 0."""
         if (ours := judge.score(found)) is None:
             return {}
@@ -143,29 +137,22 @@ class GraftJob:
             self.watch(Status("Training the shuffled control", trainer.step / trainer.n_steps))
         return graft
 
-    def _facts(self, graft: Graft, trainer: Trainer, seconds: float | None) -> Report:
+    def _facts(self, graft: Graft) -> Report:
         return {
             "teacher": self.name,
             "front": self.ends[0],
             "middle": self.ends[1],
-            "input": asdict(self.pairs.input),
             "n_trained": sum(each.numel() for each in graft.front.parameters()),
             "n_parameters": sum(each.numel() for each in graft.network.parameters()),
-            "n_train": len(self.holdout.train),
-            "n_steps": trainer.n_steps,
-            "seconds": seconds,
-            "accelerator": torch_device(self.settings.accelerator).type,
-            "held_out": self.holdout.how,
-            "held_out_times": self.holdout.spans(self.pairs),
         }
 
-    def _description(self, reader: PairReader, judge: Judge, teacher_file: str) -> Description:
+    def _description(self, reader: PairReader, judge: GraftJudge) -> GraftDescription:
         pairs, first = self.pairs, self.pairs.scenes[0]
         bands = reader.selection.get("bands")
         is_apart = pairs.input.kind == "frames" and not reader.paired
-        return Description(
+        return GraftDescription(
             teacher=self.name,
-            teacher_file=teacher_file,
+            teacher_file=self.teacher.copy_name,
             image_size=self.settings.image_size,
             front=self.ends[0],
             middle=self.ends[1],
@@ -181,19 +168,8 @@ class GraftJob:
                 **asdict(self.recipe),
                 "seed": self.seed,
                 "teacher_hash": self.teacher.hash,
-                "data": self._fingerprint(),
+                "data": pairs.fingerprint(self.holdout.train, self.holdout.held_out),
                 "scored_against": judge.against,
                 "scored_classes": judge.predictor.classes.kept,
             },
         )
-
-    def _fingerprint(self) -> str:
-        """Of the pairs and their division, wherever their files have moved."""
-        rows, train = self.pairs.rows, self.holdout.train
-        parts = [*rows.columns().values(), train, self.holdout.held_out]
-        for number in train[:: -(-len(train) // _HASHED_PAIRS)]:
-            inputs = self.pairs.network_input(number)
-            # Another CPU may round a grid differently.
-            parts += [self.pairs.frame(number), inputs != 0 if inputs.dtype.kind == "f" else inputs]
-        digest = hashlib.sha256(b"".join(each.tobytes() for each in parts)).hexdigest()
-        return f"{len(train):,} pairs, {digest[:16]}"

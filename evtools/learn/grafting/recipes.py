@@ -8,7 +8,7 @@ from typing import Self
 from evtools.core.choices import LossName, RecipeName, check_choice
 from evtools.core.errors import SettingsError
 from evtools.learn.cropping import Crops
-from evtools.learn.schedule import MAX_EPOCHS, Schedule
+from evtools.learn.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,7 @@ class Recipe:
 
     def with_length(self, epochs: int | None, steps: int | None) -> Self:
         """Either takes the place of the recipe's own length."""
-        if epochs is None and steps is None:
-            return self
-        epochs = MAX_EPOCHS if epochs is None else epochs
-        return replace(
-            self, schedule=replace(self.schedule, epochs=epochs, max_steps=steps, min_steps=0)
-        )
+        return replace(self, schedule=self.schedule.with_length(epochs, steps))
 
 
 _RECIPES = {

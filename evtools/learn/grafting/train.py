@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from evtools.core.choices import Accelerator, RecipeName
 from evtools.core.classes import ClassList, ClassMap
-from evtools.core.errors import InputError, SettingsError, note
+from evtools.core.errors import InputError, note
 from evtools.core.labels import Labels, class_names
 from evtools.core.limits import check_seed
 from evtools.core.paths import paths_of
@@ -21,13 +21,11 @@ from evtools.learn.grafting.recipes import Recipe
 from evtools.ops.colour import Levels, check_levels
 from evtools.tasks.label_lookup import check_told_apart
 from evtools.tasks.opening import AnyPath, Selection
-from evtools.tasks.pairing.holdout import Holdout, drawn_holdout, given_holdout
+from evtools.tasks.pairing.holdout import Division, Holdout
 from evtools.tasks.pairing.inputs import NetworkInput
 from evtools.tasks.pairing.pairs import Pairs
 from evtools.tasks.pairing.reading import PairReader
 from evtools.tasks.pairing.views import Shown
-
-DEFAULT_VAL_SHARE = 0.2
 
 
 def graft(
@@ -69,12 +67,10 @@ def graft(
     paired: the other camera's files, by the names of `sources` and `val`.
     watch: is told each stage of the job, and how far it has come.
     """
-    paths, val_paths, twins = paths_of(sources), paths_of(val), paths_of(paired)
+    twins = paths_of(paired)
     recipe = (Recipe.named(recipe) if isinstance(recipe, str) else recipe).with_length(
         epochs, steps
     )
-    if val_share is not None and (val_paths or not 0 <= val_share < 1):
-        raise SettingsError("--val-share is a fraction under 1, and goes without --val")
     seed = check_seed(seed)
     settings, mapping = (
         Settings(accelerator, selection.get("threads"), image_size),
@@ -83,15 +79,8 @@ def graft(
     shown = Shown(teacher_device, teacher_bands, check_levels(teacher_levels))
     seen = network_input or NetworkInput("frames" if twins else "voxel")
     reader = PairReader(seen, shown, selection, twins, every)
-    named = reader.named([*paths, *val_paths] if paths else [])
-    held = {path.resolve() for path in reader.named(val_paths).values()} if val_paths else set()
-    held_names = {name for name, path in named.items() if path.resolve() in held}
-    if held_names == named.keys():
-        raise SettingsError("every recording is also given to --val. Name others to train on")
-    if Path("-") in named.values():
-        raise SettingsError(
-            "training reads a recording several times, so it takes no pipe. Name a file"
-        )
+    division = Division(reader.named, paths_of(sources), paths_of(val), val_share)
+    named = division.named
     require("graft train", "safetensors", "torch", "torchvision")
     detector = as_detector(teacher)
 
@@ -103,12 +92,9 @@ def graft(
     loaded = load_teacher(teacher, image_size)
     ends = loaded.ends(*(None if end is None else str(end) for end in (front, middle)))
     if recipe.adds_context and network_input is None and not twins:
-        reader = reader.with_context([named[name] for name in named if name not in held_names])
+        reader = reader.with_context(division.others)
     pairs = reader.read(named, lambda done, n: watch(Status("Reading", done, f"{n:,} frames")))
-    if val_paths:
-        holdout = given_holdout(pairs, held_names)
-    else:
-        holdout = drawn_holdout(pairs, DEFAULT_VAL_SHARE if val_share is None else val_share)
+    holdout = division.holdout(pairs)
     truth = {}
     if labels is not None or not ignore_own_labels:
         truth = _held_out_labels(reader, named, pairs, holdout, labels)

@@ -2,19 +2,19 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torchvision.ops import box_convert
 
 from evtools.core.errors import SettingsError
 from evtools.core.limits import Size
 from evtools.learn.detectors import yolo
 from evtools.learn.detectors.pooled import Settings
-from evtools.learn.grafting.teachers import Layout, Teacher, TensorBoxes, suppressed
+from evtools.learn.grafting.teachers import Teacher
 from evtools.learn.grafting.tracing import calls
+from evtools.learn.harness import Layout
+from evtools.learn.yolo_boxes import YoloBoxes
 
 # As OpenCV weighs red, green and blue.
 _LUMA = 0.299, 0.587, 0.114
@@ -22,6 +22,8 @@ _PROBE_SIDE = 256
 
 
 class YoloTeacher(Teacher):
+    copy_name = "teacher.pt"
+
     def __init__(self, path: Path, image_size: int | None) -> None:
         self.files = [path]
         self.network = self._model = yolo.load_yolo(path).eval().requires_grad_(False)
@@ -68,34 +70,7 @@ class YoloTeacher(Teacher):
         return yolo.Yolo(network, settings)
 
     def exportable(self, network: nn.Module, size: Size, min_score: float) -> nn.Module:
-        return _Boxes(yolo.fused(network), size, self.layout(size), min_score)
+        return YoloBoxes(network, size, self.layout(size), min_score)
 
-    def copy_to(self, folder: Path) -> str:
-        return shutil.copyfile(self.files[0], folder / "teacher.pt").name
-
-
-class _Boxes(nn.Module):
-    def __init__(self, model: Any, size: Size, layout: Layout, min_score: float) -> None:
-        super().__init__()
-        self.model, self._min_score = model, min_score
-        self._sides = torch.tensor(size * 2, dtype=torch.float32)
-        self._corner = torch.tensor(layout.padding[::2] * 2)
-        self._seen = torch.tensor((1, 1) * 2 if yolo.is_rtdetr(model) else layout.size * 2)
-
-    def forward(self, pixels: Tensor) -> TensorBoxes:
-        output = self.model(pixels)[0]
-        # A model that also segments gives its masks second.
-        rows = (output if isinstance(output, Tensor) else output[0])[0]
-        if needs_nms := yolo.needs_nms(self.model):
-            rows = yolo.with_best_class(rows, len(self.model.names))
-        rows = rows[rows[:, 4] >= self._min_score]
-        corners, scores, classes = rows[:, :4], rows[:, 4], rows[:, 5]
-        if needs_nms or yolo.is_rtdetr(self.model):
-            corners = box_convert(corners, "cxcywh", "xyxy")
-        if needs_nms:
-            every = suppressed((corners, scores, classes), yolo.IOU, max(pixels.shape[2:]))
-            corners, scores, classes = (each[: yolo.max_boxes(self.model)] for each in every)
-        corners = (corners - self._corner) * self._sides / self._seen
-        if not yolo.is_rtdetr(self.model):
-            corners = corners.clamp(min=0).minimum(self._sides)
-        return corners, scores, classes.long()
+    def copy_to(self, folder: Path) -> None:
+        shutil.copyfile(self.files[0], folder / self.copy_name)

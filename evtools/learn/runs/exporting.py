@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from evtools.core.errors import SettingsError
+from evtools.core.errors import InputError, SettingsError
 from evtools.core.limits import Size, check_cells, check_fraction, check_size
 from evtools.core.output import publishing_file
 from evtools.learn.extras import require
+from evtools.learn.runs.description import DetectorDescription
 from evtools.learn.runs.run import Run
 from evtools.tasks.opening import AnyPath
 from evtools.tasks.predicting import DEFAULT_IOU, SHOWN_CONFIDENCE
@@ -35,3 +36,19 @@ def export_onnx(
 
     with publishing_file(Path(output), force=force, inputs=()) as file:
         file.write(onnx_bytes(loaded, size, *limits))
+
+
+def export_checkpoint(run: AnyPath | Run, output: AnyPath, *, force: bool = False) -> None:
+    """Write a detector of RGB frames as an ultralytics checkpoint, such as a graft's teacher."""
+    loaded = run if isinstance(run, Run) else Run(run)
+    described = loaded.description
+    if not isinstance(described, DetectorDescription) or described.band_names:
+        raise InputError(
+            f"{loaded.path}: only a run of `detect train --input frames`, without --bands, takes "
+            "the pictures that ultralytics gives a checkpoint. Name a .onnx file"
+        )
+    import torch
+
+    content = {"model": loaded.network, "train_args": {"imgsz": described.image_size}}
+    with publishing_file(Path(output), force=force, inputs=()) as file:
+        torch.save(content, file)

@@ -1,11 +1,14 @@
 """Showing a recording to a run, as its training recordings were shown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from evtools.core.columns import Array
 from evtools.core.errors import note
 from evtools.core.recording import Recording
-from evtools.learn.runs.description import Description
+from evtools.core.window import Window
+from evtools.learn.runs.description import Description, GraftDescription
+from evtools.tasks.combining import holder
+from evtools.tasks.framing import has_frames
 from evtools.tasks.opening import Selection, select
 from evtools.tasks.pairing.views import InputView, events_holder, is_about, second_camera
 
@@ -21,8 +24,20 @@ def view_for(described: Description, recording: Recording, selection: Selection)
             "bands": None if is_frames else described.bands,
         }
         recording = select(recording.reader, selection | trained).rereadable()
+    if is_frames and described.band_names:
+        wanted, only = (bands, device) if is_chosen else (None, described.device)
+        only = only if recording.n_devices > 1 else None
+        view = InputView.of_planes(
+            recording, described.input, wanted or described.bands or "all", only
+        )
+        view.match_bands(described.band_names, "the run was trained on", is_chosen)
+        return view
     if is_frames and device is None and described.device is None:
-        first, recording = recording, second_camera(recording, None)
+        first = recording
+        if isinstance(described, GraftDescription):
+            recording = second_camera(recording, None)
+        else:
+            recording = holder(recording, has_frames, pixels=False)
         if recording is not first:
             note(f"{recording.path}: using the frames of device {recording.device}. See --device")
     if is_frames:
@@ -32,8 +47,8 @@ def view_for(described: Description, recording: Recording, selection: Selection)
     return view
 
 
-def inputs_at(view: InputView, times: Array) -> Iterator[tuple[int, Array]]:
+def timed_inputs(view: InputView, windows: Iterable[Window | None]) -> Iterator[tuple[int, Array]]:
     """As a run's detector takes them, without the times at which there is nothing to see."""
-    for t_us, window in zip(times.tolist(), view.windows(times), strict=True):
+    for window in windows:
         if window and is_about(window):
-            yield t_us, window.frame.pixels if window.frame else view.draw(window)
+            yield window.t_anchor or 0, window.frame.pixels if window.frame else view.draw(window)

@@ -16,12 +16,13 @@ from evtools.core.errors import InputError, OutputError, reading
 from evtools.core.output import check_output, publishing, publishing_file
 from evtools.core.wording import listed
 from evtools.learn.runs import description
-from evtools.learn.runs.description import WEIGHTS, Description
+from evtools.learn.runs.description import FIGURES, Description
 
 CHECKPOINT = "checkpoint.safetensors"
 METRICS, CURVES, SAMPLES = "metrics.csv", "curves.png", "samples.png"
-REPORT, FIGURES = "report.txt", "report.json"
-_FILES = {WEIGHTS, CHECKPOINT, METRICS, CURVES, SAMPLES, REPORT, FIGURES, description.FILE}
+REPORT = "report.txt"
+_WEIGHTS = [kind.WEIGHTS for kind in description.KINDS.values()]
+_FILES = {*_WEIGHTS, CHECKPOINT, METRICS, CURVES, SAMPLES, REPORT, FIGURES, description.FILE}
 
 
 class RunFolder:
@@ -37,20 +38,22 @@ class RunFolder:
         if not self.is_resumed:
             check_output(path, force=force, owns=_owns)
 
-    def begin(self, describe: Callable[[str], Description], copy: Callable[[Path], str]) -> None:
-        """`copy` puts the teacher in a folder, and gives the name that `describe` takes."""
+    def begin(
+        self, described: Description, copy: Callable[[Path], object] = lambda folder: None
+    ) -> None:
+        """`copy` puts what else the run needs in a folder."""
         if self.is_resumed:
-            stored = description.read_description(self.path)
-            self._check_same(stored.as_json(), describe(stored.teacher_file).as_json())
+            self._check_same(description.read_description(self.path).as_json(), described.as_json())
             return
         with publishing(self.path, force=self._force, owns=_owns) as staged:
             staged.mkdir()
-            text = json.dumps(describe(copy(staged)).as_json(), indent=2)
-            (staged / description.FILE).write_text(text + "\n")
+            copy(staged)
+            (staged / description.FILE).write_text(json.dumps(described.as_json(), indent=2) + "\n")
 
     @property
     def is_finished(self) -> bool:
-        return (self.path / FIGURES).exists() and (self.path / WEIGHTS).exists()
+        has_weights = any((self.path / name).exists() for name in _WEIGHTS)
+        return has_weights and (self.path / FIGURES).exists()
 
     def finish(self, text: str, figures: Mapping[str, Any]) -> None:
         self.write(REPORT, text)
@@ -88,7 +91,9 @@ class RunFolder:
 
     def _check_same(self, stored: Any, wanted: Any) -> None:
         old, new = dict(_leaves(stored)), dict(_leaves(wanted))
-        changes = [f"{key} was {old.get(key)}" for key in new if old.get(key) != new[key]]
+        # A setting that the run does not mention did not exist when it began.
+        changed = [key for key in new if old.get(key, new[key]) != new[key]]
+        changes = [f"{key} was {str(old[key])[:80]}" for key in changed]
         if changes:
             raise OutputError(
                 f"{self.path}: was begun with other settings or data: {listed(changes, 4)}. Give "

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from evtools.core.limits import Size
-from evtools.learn.grafting.teachers import Teacher, TensorBoxes, suppressed
+from evtools.learn.harness import Harness, suppressed
 from evtools.learn.runs.run import Run
 
 # The first whose Resize averages.
@@ -19,24 +19,26 @@ _OPSET = 18
 
 
 class _Whole(nn.Module):
-    def __init__(self, teacher: Teacher, boxes: nn.Module, iou: float) -> None:
+    def __init__(self, harness: Harness, boxes: nn.Module, iou: float) -> None:
         super().__init__()
-        self.boxes, self._teacher, self._iou = boxes, teacher, iou
+        self.boxes, self._harness, self._iou = boxes, harness, iou
 
-    def forward(self, inputs: Tensor) -> TensorBoxes:
-        corners, scores, classes = self.boxes(self._teacher.prepared(inputs))
-        has_area = (corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1])
-        boxes = corners[has_area], scores[has_area], classes[has_area]
-        return suppressed(boxes, self._iou, max(inputs.shape[2:]))
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        rows, scores, classes = self.boxes(self._harness.prepared(inputs))
+        has_area = (rows[:, 2] > rows[:, 0]) & (rows[:, 3] > rows[:, 1])
+        boxes = rows[has_area], scores[has_area], classes[has_area]
+        rows, scores, classes = suppressed(boxes, self._iou, max(inputs.shape[2:]))
+        points = [rows[:, 4:].unflatten(1, (-1, 2))] if rows.shape[1] > 4 else []
+        return rows[:, :4], scores, classes, *points
 
 
 def onnx_bytes(run: Run, size: Size, min_score: float, iou: float) -> bytes:
-    network = deepcopy(run.graft.network).requires_grad_(False)
-    model = _Whole(run.teacher, run.teacher.exportable(network, size, min_score), iou).eval()
+    network = deepcopy(run.network).requires_grad_(False)
+    model = _Whole(run.harness, run.harness.exportable(network, size, min_score), iou).eval()
     dtype = torch.uint8 if run.input.kind == "frames" else torch.float32
     example = torch.zeros((1, run.channels, *size[::-1]), dtype=dtype)
     # What depends on the size alone is worked out and kept, and so stays out of the graph.
-    model(example)
+    n_outputs = len(model(example))
     with warnings.catch_warnings(action="ignore"), ExitStack() as undo:
         undo.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.ERROR)
@@ -44,7 +46,7 @@ def onnx_bytes(run: Run, size: Size, min_score: float, iou: float) -> bytes:
             model,
             (example,),
             input_names=["input"],
-            output_names=["boxes", "scores", "classes"],
+            output_names=["boxes", "scores", "classes", "landmarks"][:n_outputs],
             opset_version=_OPSET,
             dynamo=True,
             verbose=False,

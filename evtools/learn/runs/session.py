@@ -3,13 +3,17 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import asdict
 from time import monotonic
 
 from evtools.core.progress import Status, Watch
 from evtools.learn.runs import folder as files
 from evtools.learn.runs.curves import curves_png
 from evtools.learn.runs.folder import RunFolder, tensors_in
+from evtools.learn.runs.judging import Judge
+from evtools.learn.runs.report import Report
 from evtools.learn.training import Trainer
+from evtools.tasks.pairing.holdout import Holdout
 
 Row = dict[str, float | None]
 """Of `metrics.csv`."""
@@ -63,3 +67,18 @@ def train_into(
                 folder.write_tensors(files.CHECKPOINT, trainer.state())
                 saved = monotonic()
     return rows
+
+
+def training_facts(trainer: Trainer, rows: list[Row], judge: Judge, holdout: Holdout) -> Report:
+    return {
+        "input": asdict(judge.pairs.input),
+        "n_train": len(holdout.train),
+        "n_steps": trainer.n_steps,
+        "seconds": rows[-1]["seconds"] if rows else 0,
+        "data_wait": trainer.waiting_share,
+        "accelerator": trainer.device.type,
+        "held_out": holdout.how,
+        "held_out_times": holdout.spans(judge.pairs),
+        "n_held_out": len(judge.numbers),
+        "against": judge.against,
+    }

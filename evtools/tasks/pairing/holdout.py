@@ -1,16 +1,21 @@
 """Dividing pairs between training and scoring."""
 
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.errors import InputError
+from evtools.core.errors import InputError, SettingsError
 from evtools.tasks.pairing.pairs import Pairs, Rows
 from evtools.tasks.splits import TRAIN, Splits
 
 MIN_TRAINING_PAIRS = 8
+DEFAULT_VAL_SHARE = 0.2
 _HELD_OUT = 1
+
+Spans = Mapping[str, Sequence[int]]
 
 
 class Holdout(NamedTuple):
@@ -33,14 +38,51 @@ class Holdout(NamedTuple):
         }
 
 
+class Division:
+    """The recordings of a training job, by name, and which of them the user holds out."""
+
+    def __init__(
+        self,
+        naming: Callable[[Sequence[Path]], dict[str, Path]],
+        sources: Sequence[Path],
+        val: Sequence[Path],
+        share: float | None,
+    ) -> None:
+        if not sources:
+            raise SettingsError("name at least one recording")
+        if share is not None and (val or not 0 <= share < 1):
+            raise SettingsError("--val-share is a fraction under 1, and goes without --val")
+        self.named, self._share = naming([*sources, *val]), share
+        held = {path.resolve() for path in naming(val).values()} if val else set()
+        self._held = {name for name, path in self.named.items() if path.resolve() in held}
+        self.others = [path for name, path in self.named.items() if name not in self._held]
+        if not self.others:
+            raise SettingsError("every recording is also given to --val. Name others to train on")
+        if Path("-") in self.named.values():
+            raise SettingsError(
+                "training reads a recording several times, so it takes no pipe. Name a file"
+            )
+
+    def holdout(
+        self, pairs: Pairs, has_box: Array | None = None, earlier: Spans | None = None
+    ) -> Holdout:
+        """`earlier` is what the run that this one starts from held out, and has thus not seen."""
+        if self._held:
+            return given_holdout(pairs, self._held)
+        if earlier and self._share is None and (same := inherited_holdout(pairs, earlier)):
+            return same
+        share = DEFAULT_VAL_SHARE if self._share is None else self._share
+        return drawn_holdout(pairs, share, has_box)
+
+
 def given_holdout(pairs: Pairs, names: set[str]) -> Holdout:
     is_held = np.array([scene.name in names for scene in pairs.scenes])[pairs.rows.scene]
     if not is_held.any():
-        raise InputError("the --val recordings give no pairs. Name some with frames and events")
+        raise InputError("the --val recordings give nothing to score. Name others")
     return _checked(pairs, ~is_held, is_held, "the recordings given to --val")
 
 
-def drawn_holdout(pairs: Pairs, share: float) -> Holdout:
+def drawn_holdout(pairs: Pairs, share: float, has_box: Array | None = None) -> Holdout:
     """Whole recordings if there are several, or else a block of time. No seed changes it."""
     rows, n_scenes = pairs.rows, len(pairs.scenes)
     every = np.ones(len(rows), bool)
@@ -48,9 +90,10 @@ def drawn_holdout(pairs: Pairs, share: float) -> Holdout:
         return _checked(pairs, every, ~every, "nothing")
     times = np.split(rows.t, rows.scene.searchsorted(np.arange(1, n_scenes)))
     try:
-        splits = np.concatenate(Splits(share, 0, "auto", None, 0).of_times(times, 0, every))
+        drawn = _splits(share).of_times(times, 0, every if has_box is None else has_box)
     except InputError:
         raise _too_few(pairs, 0) from None
+    splits = np.concatenate(drawn)
     is_train, is_held = splits == TRAIN, splits == _HELD_OUT
     if n_scenes > 1:
         how = f"{len(np.unique(rows.scene[is_held])):,} of the {n_scenes:,} recordings"
@@ -59,14 +102,36 @@ def drawn_holdout(pairs: Pairs, share: float) -> Holdout:
     return _checked(pairs, is_train, is_held, "a block of time, with a gap on each side")
 
 
+def inherited_holdout(pairs: Pairs, spans: Spans) -> Holdout | None:
+    """None if these recordings have too little inside the spans, or outside them."""
+    rows = pairs.rows
+    is_held, is_train = np.zeros(len(rows), bool), np.ones(len(rows), bool)
+    for number, scene in enumerate(pairs.scenes):
+        if scene.name in spans:
+            own = slice(*rows.scene.searchsorted([number, number + 1]))
+            (first_us, last_us), t = spans[scene.name], rows.t[own]
+            is_held[own] = (first_us <= t) & (t <= last_us)
+            gap_us = _splits(DEFAULT_VAL_SHARE).gap_around(t, 0)
+            is_train[own] = (t < first_us - gap_us) | (t > last_us + gap_us)
+            if is_held[own].any():
+                is_train[own] &= ~_overlapping(rows[own], rows[own][is_held[own]])
+    if not is_held.any() or is_train.sum() < MIN_TRAINING_PAIRS:
+        return None
+    return _checked(pairs, is_train, is_held, "what the earlier run held out")
+
+
+def _splits(share: float) -> Splits:
+    return Splits(share, 0, "auto", None, 0)
+
+
 def _overlapping(rows: Rows, block: Rows) -> Array:
     return (rows.t_end >= block.t_start.min()) & (rows.t_start <= block.t_end.max())
 
 
 def _checked(pairs: Pairs, is_train: Array, is_held: Array, how: str) -> Holdout:
-    if is_train.sum() < MIN_TRAINING_PAIRS:
-        raise _too_few(pairs, int(is_train.sum()))
-    return Holdout(np.flatnonzero(is_train), np.flatnonzero(is_held), how)
+    if len(train := pairs.filled(np.flatnonzero(is_train))) < MIN_TRAINING_PAIRS:
+        raise _too_few(pairs, len(train))
+    return Holdout(train, np.flatnonzero(is_held), how)
 
 
 def _too_few(pairs: Pairs, n_train: int) -> InputError:
@@ -75,6 +140,6 @@ def _too_few(pairs: Pairs, n_train: int) -> InputError:
     shorter = ", or shorter windows" * (len(pairs) > 2 * MIN_TRAINING_PAIRS)
     return InputError(
         f"{pairs.scenes[0].path}{others}: too few pairs to train on. There are {len(pairs):,}"
-        f"{left}. Training needs {MIN_TRAINING_PAIRS}, and a useful graft some hundreds. Give more "
+        f"{left}. Training needs {MIN_TRAINING_PAIRS}, and a useful model some hundreds. Give more "
         f"recordings{shorter}"
     )

@@ -1,13 +1,10 @@
 """Finding the pairs in recordings."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
-
-import numpy as np
 
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, SettingsError, note
@@ -18,30 +15,23 @@ from evtools.core.recording import Recording
 from evtools.core.wording import listed
 from evtools.formats.frames.folder import pictures_in
 from evtools.formats.labels.label_set import LabelSet
-from evtools.ops.windows import Windows
 from evtools.tasks.batch import inputs_of
 from evtools.tasks.combining import has_events
 from evtools.tasks.folders import clips_in, holds_run
 from evtools.tasks.label_lookup import labels_in, named_recordings
 from evtools.tasks.opening import Selection, open_recording
-from evtools.tasks.pairing.inputs import BINS_BESIDE_CONTEXT, PAPER_COUNT, NetworkInput
+from evtools.tasks.pairing.context import with_context
+from evtools.tasks.pairing.frame_views import FrameView
+from evtools.tasks.pairing.inputs import NetworkInput
 from evtools.tasks.pairing.pairs import Pairs
 from evtools.tasks.pairing.twins import twins_of
 from evtools.tasks.pairing.views import (
-    FrameView,
     InputView,
     Shown,
     events_holder,
     second_camera,
     teacher_view,
 )
-from evtools.tasks.windowing import cut_windows
-
-_LONGEST_CONTEXT_US = 500_000
-_MOST_EVENTS_A_PIXEL = 2.5
-_LEAST_CONTEXT_EVENTS = 4 * PAPER_COUNT
-_PROBED_RECORDINGS = 32
-_PROBED_FRAMES = 16
 
 
 @dataclass(frozen=True)
@@ -97,23 +87,13 @@ class PairReader:
 
     def with_context(self, paths: Sequence[Path]) -> Self:
         """With a second, longer grid, if these recordings are busy enough to fill one."""
-        rates, areas = [], []
-        for path in paths[:: -(-len(paths) // _PROBED_RECORDINGS)]:
+
+        @contextmanager
+        def probe(path: Path) -> Iterator[tuple[InputView, Array]]:
             with self._opened(path, None) as (view, framed):
-                times = framed.times[:: -(-len(framed.times) // _PROBED_FRAMES)]
-                windows = Windows(_LONGEST_CONTEXT_US, at=times, anchor="center")
-                areas.append(math.prod(view.size))
-                for window in cut_windows(view.recording, windows):
-                    # It may reach past an end of the recording.
-                    span_us = np.ptp(t) if len(t := window.events.t) else 0
-                    rates.append(len(t) / max(span_us, _LONGEST_CONTEXT_US / 2))
-        rate, most = np.median(rates), _MOST_EVENTS_A_PIXEL * np.median(areas)
-        if min(rate * _LONGEST_CONTEXT_US, most) < _LEAST_CONTEXT_EVENTS:
-            return self
-        context_us = min(1_000 * math.ceil(most / rate / 1_000), _LONGEST_CONTEXT_US)
-        return replace(
-            self, input=replace(self.input, bins=BINS_BESIDE_CONTEXT, context_us=context_us)
-        )
+                yield view, framed.times
+
+        return replace(self, input=with_context(self.input, paths, probe))
 
     def labels(self, path: Path, found: LabelSet | None, alone: bool) -> Labels | None:
         """From a file of labels, or else the recording's own."""

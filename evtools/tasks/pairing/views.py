@@ -2,24 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-
-import numpy as np
+from typing import Self
 
 from evtools.core.bands import band_key
 from evtools.core.columns import Array
 from evtools.core.errors import InputError, note, reading
 from evtools.core.events import Events
+from evtools.core.labels import Labels
 from evtools.core.limits import Size
 from evtools.core.picking import Wanted
 from evtools.core.recording import Recording
-from evtools.core.samples import Frame
 from evtools.core.window import Window
-from evtools.formats.labels.clock import nearest
 from evtools.ops.colour import Levels
 from evtools.tasks.combining import check_together, has_events, holder
-from evtools.tasks.framing import check_on_sensor, frame_times_of, has_frames, rgb_frames
+from evtools.tasks.framing import check_on_sensor, has_frames
 from evtools.tasks.opening import holds_nothing
+from evtools.tasks.pairing.frame_views import FrameView, StackView, stack_view
 from evtools.tasks.pairing.inputs import NetworkInput
 from evtools.tasks.windowing import cut_windows
 
@@ -35,57 +33,28 @@ class Shown:
     levels: Levels | None = None
 
 
-@dataclass(frozen=True)
-class FrameView:
-    """A device's frames as (H, W, 3) uint8. `bands` picks their channels."""
-
-    recording: Recording
-    bands: Wanted | None = None
-    levels: Levels | None = None
-
-    @cached_property
-    def times(self) -> Array:
-        if not len(times := np.unique(frame_times_of(self.recording))):
-            raise holds_nothing(self.recording, "frames")
-        return times
-
-    @cached_property
-    def size(self) -> Size:
-        if (first := next(self.recording.whole().frames(), None)) is None:
-            raise holds_nothing(self.recording, "frames")
-        return first.pixels.shape[1], first.pixels.shape[0]
-
-    def near(self, times: Array) -> Array:
-        """Those of these times that are within half a period, of either side, of a frame."""
-        periods = [np.median(np.diff(each)) for each in (times, self.times) if len(each) > 1]
-        gaps = abs(self.times[nearest(times, self.times)] - times)
-        return times[gaps <= min(periods, default=np.inf) / 2]
-
-    def frames(self, times: Array) -> Iterator[Frame | None]:
-        """The nearest to each of these ascending times, or None if that cannot be decoded."""
-        wanted = self.times[nearest(times, self.times)].tolist()
-        view = self.recording.between(wanted[0], wanted[-1] + 1)
-        frames = rgb_frames(view, self.bands, self.levels)
-        frame = next(frames, None)
-        for t_us in wanted:
-            while frame and frame.t < t_us:
-                frame = next(frames, None)
-            if frame and frame.pixels.shape[1::-1] != self.size:
-                raise InputError(f"{view.path}: its frames change size. Cut it with --end")
-            yield frame if frame and frame.t == t_us else None
-
-
 class InputView:
     """The events or the frames that a network takes. `frame_bands` picks channels of frames."""
 
     def __init__(
         self, recording: Recording, network_input: NetworkInput, frame_bands: Wanted | None = None
     ) -> None:
-        self.input, self.recording, self.frames = network_input, recording, None
+        self.input, self.recording = network_input, recording
+        self.frames: FrameView | None = None
         if network_input.kind == "frames":
             self.frames = FrameView(recording, frame_bands, network_input.levels)
         elif not has_events(recording):
             raise holds_nothing(recording, "events")
+
+    @classmethod
+    def of_planes(
+        cls, recording: Recording, network_input: NetworkInput, bands: Wanted, device: int | None
+    ) -> Self:
+        """Frames with a channel for each of these bands."""
+        frames = stack_view(recording, bands, device, network_input.levels)
+        view = cls(frames.recording, network_input)
+        view.frames = frames
+        return view
 
     @property
     def size(self) -> Size:
@@ -94,7 +63,8 @@ class InputView:
     @property
     def band_names(self) -> BandNames:
         if self.frames:
-            return []
+            planes = self.frames.planes if isinstance(self.frames, StackView) else ()
+            return [plane.name for plane in planes]
         return [band.name for band in self.recording.named_bands] or [None]
 
     def match_bands(self, wanted: BandNames, whose: str, is_chosen: bool) -> None:
@@ -103,8 +73,7 @@ class InputView:
         if ours == theirs:
             return
         if sorted(ours) == sorted(theirs) and len(set(ours)) == len(ours):
-            bands = tuple(self.recording.bands[ours.index(key)] for key in theirs)
-            self.recording = replace(self.recording, bands=bands)
+            self._reorder([ours.index(key) for key in theirs])
             return
         difference = f"{self.recording.path}: has {_listed(ours)}, and {whose} {_listed(theirs)}"
         is_renamed = all([*ours, *theirs]) and not is_chosen
@@ -113,11 +82,32 @@ class InputView:
         if is_renamed:
             note(difference)
 
+    def _reorder(self, places: Sequence[int]) -> None:
+        if isinstance(self.frames, StackView):
+            self.frames = replace(self.frames, planes=[self.frames.planes[n] for n in places])
+        else:
+            bands = tuple(self.recording.bands[n] for n in places)
+            self.recording = replace(self.recording, bands=bands)
+
     def fit_to(self, framed: FrameView) -> None:
         """Take the size of the teacher's frames, which must be that of a sensor that has one."""
         with reading(self.recording.path):
             check_on_sensor(self.size if self.frames else self.recording.stated_size, framed.size)
         self.recording = replace(self.recording, given_size=framed.size)
+
+    def fit_to_labels(self, labels: Labels) -> None:
+        """A sensor that states no size has that of its labels."""
+        if not labels.size:
+            return
+        own = self.size if self.frames else self.recording.stated_size
+        if own and own != tuple(labels.size):
+            made, true = ("x".join(map(str, size)) for size in (labels.size, own))
+            raise InputError(
+                f"{self.recording.path}: is {true}, but its labels are for {made}. Label this "
+                "recording, or pack the two cameras with --align"
+            )
+        if not own:
+            self.recording = replace(self.recording, given_size=labels.size)
 
     def windows(self, times: Array) -> Iterator[Window | None]:
         """One for each of these ascending times, or None for a frame that cannot be decoded."""
