@@ -26,7 +26,7 @@ from evtools.learn.supervised.augmenting import IGNORED
 from evtools.learn.supervised.dataset import BoxDataset
 from evtools.learn.supervised.guide import Guide, read_layers
 from evtools.learn.supervised.loss import BoxLoss
-from evtools.learn.supervised.networks import Trained
+from evtools.learn.supervised.networks import Trained, set_momentum
 from evtools.learn.supervised.recipes import DetectorRecipe
 from evtools.learn.supervised.report import report_text
 from evtools.learn.supervised.starts import Start
@@ -110,6 +110,7 @@ class DetectorJob:
         guide = Guide(teacher, network) if teacher and self._dataset.has_frames else None
 
         def loss(inputs: Tensor, boxes: Tensor, *framed: Tensor) -> Terms:
+            set_momentum(network, trainer.step)
             fitted = harness.fed(padded(inputs, padding, not inputs.is_floating_point()))
             fitted = fitted.contiguous(memory_format=torch.channels_last)
             if guide is None:
@@ -124,7 +125,8 @@ class DetectorJob:
             network.model[read_layers(network)[0] + 1 :] if self.start.network else nn.Identity()
         )
         slow = dict.fromkeys(later.parameters(), self.recipe.later_rate)
-        return Trainer(network, loss, self._dataset, self.recipe.schedule, self.seed, slow)
+        trainer = Trainer(network, loss, self._dataset, self.recipe.schedule, self.seed, slow)
+        return trainer
 
     def _judge(self) -> Judge:
         pairs, numbers = self.examples.pairs, self.holdout.held_out

@@ -19,6 +19,9 @@ from evtools.learn.supervised.architectures import Architecture, has_landmarks, 
 from evtools.learn.ultralytics import build_network
 from evtools.learn.yolo_boxes import YoloBoxes
 
+# The statistics are of about the last tenth of the steps, down to the momentum of ultralytics.
+_RECENT_SHARES, _LEAST_MOMENTUM = 10, 0.03
+
 
 def blank_network(
     architecture: Architecture, channels: int, classes: Sequence[str], trim: bool
@@ -45,6 +48,13 @@ def blank_network(
     network.names, network.ckpt_max_det = dict(enumerate(classes)), None
     network.yaml = network.yaml | {"channels": channels}
     return network.eval()
+
+
+def set_momentum(network: nn.Module, step: int) -> None:
+    """BatchNorm forgets quickly at first, or a short run would end with stale statistics."""
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = max(_RECENT_SHARES / (step + _RECENT_SHARES), _LEAST_MOMENTUM)
 
 
 def stem_of(network: nn.Module) -> Any:
