@@ -18,6 +18,7 @@ PARTS = {
     **{name: name for name in ["filters", "pipes", "memory", "simulate", "warping", "align"]},
     **{name: name for name in ["detectors", "ensemble", "labels", "scoring", "pairs", "gpu"]},
     **dict.fromkeys(["recipes", "grafts"], "grafting"),
+    **dict.fromkeys(["routes", "faces", "bands", "loading", "detecting"], "training"),
 }
 
 

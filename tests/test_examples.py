@@ -1,3 +1,4 @@
+import json
 import re
 import runpy
 import subprocess
@@ -61,3 +62,15 @@ def test_the_nmnist_example_grafts_generated_digits(tmp_path):
     assert "200 other digits" in done.stdout, done.stderr
     teacher, graft, _, shuffled = map(float, re.findall(r"([\d.]+)% wrong", done.stdout))
     assert max(teacher, graft) < 30 and shuffled > graft + 20
+
+
+def test_the_walk_through_ends_with_a_working_detector(tmp_path):
+    script = ROOT / "examples/detector/walk.py"
+    command = sys.executable, script, "--steps=100", "--shots=20", "-o", tmp_path
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    ap50 = evtools.evaluate(tmp_path / "predicted.json", tmp_path / "test.h5")["ap50"]
+    report = json.loads((tmp_path / "tuned/report.json").read_text())
+    assert ap50 > 0.5 and ap50 == pytest.approx(report["scores"]["detector"]["ap50"])
+    with evtools.open(tmp_path / "boxes.mp4") as video:
+        assert len(video.frame_times()) == 48

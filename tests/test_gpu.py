@@ -6,7 +6,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+import evtools
 from evtools.learn.detectors.loading import as_detector
+from tests.builders import squares
 from tests.builders.grafting import train, write_scene, write_teacher
 from tests.builders.models import (
     assert_same,
@@ -78,3 +80,17 @@ def test_a_graft_trains_in_mixed_precision_and_resumes_to_the_same_weights(tmp_p
     whole, loss = trained("whole", threads=3)
     torch.testing.assert_close(trained("stopped", resume=True)[0], whole, rtol=0, atol=0)
     assert loss == pytest.approx(trained("cpu", accelerator="cpu")[1], rel=0.1)
+
+
+@pytest.mark.parametrize("is_guided", [False, True])
+def test_a_detector_learns_in_mixed_precision(tmp_path, is_guided):
+    squares.write_squares(scene := tmp_path / "scene.h5", 80, faces=True)
+    model = write_teacher(tmp_path / "tiny.pt") if is_guided else squares.TINY
+    options = {"steps": 400, "accelerator": "cuda", "threads": 3, "val_share": 0.3}
+    report = squares.train(scene, tmp_path / "run", model, **options)
+    assert report["is_guided"] == is_guided and report["scores"]["detector"]["ap50"] > 0.8
+    on_gpu, on_cpu = (
+        evtools.detect(tmp_path / "run", scene, conf=0.3, accelerator=name)[0].boxes.descriptor
+        for name in ("cuda", "cpu")
+    )
+    torch.testing.assert_close(on_gpu, on_cpu, rtol=0, atol=0.05)
