@@ -64,7 +64,7 @@ def check_agreement(run, paths, output):
 def routes(data):
     scenes, model = labelled_road(data), data.models / "yolo-test.pt"
     default = detector(data, "checkpoint", scenes, "--model", model, target=60)
-    held_out = [scenes / f"{name}.h5" for name in evtools.Run(default).held_out_times]
+    held_out = [scenes / f"{name}.h5" for name in evtools.Run(default).history.held_out]
     check_agreement(default, held_out, data.work)
     detector(data, "from scratch", scenes)
     detector(data, "checkpoint, voxel", scenes, "--model", model, "--input", "voxel")
@@ -150,7 +150,7 @@ def detecting(data):
     model = data.models / "yolo-test.pt"
     evtools.train_detector(labelled_road(data), run, model, steps=100, force=True)
     for n_events in 5_000_000, 50_000_000:
-        source, output = data.davis.evt3(n_events), data.work / "found.json"
+        source, output = data.davis.file("evt3", n_events)[0], data.work / "found.json"
         command = shlex.join(["evtools", "detect", "run", str(run), "-o", str(output), "-f"])
         piped = f"evtools convert {shlex.quote(str(source))} -o - | {command} -"
         for name, line in {"file": f"{command} {shlex.quote(str(source))}", "pipe": piped}.items():

@@ -80,6 +80,17 @@ def test_grey_is_made_of_colour_and_ten_bands_stack(tmp_path):
         BoxDataset(path, NetworkInput("frames"), bands="ir")
 
 
+def test_no_other_band_passes_for_grey_or_infrared(rig):
+    with pytest.raises(InputError, match="must name each band once"):
+        BoxDataset(rig, NetworkInput("frames"), bands="gray", device=1)
+    write_squares(rig, 10)
+    with h5py.File(rig, "a") as file:
+        del file["device0/events_ch0"].attrs["name"]
+    assert BoxDataset(rig, NetworkInput("frames"), bands="gray")[0][0].shape == (1, 64, 80)
+    with pytest.raises(InputError, match="with no bands"):
+        BoxDataset(rig, NetworkInput("frames"), bands="ir")
+
+
 def test_a_box_with_too_few_events_is_ignored(rig):
     def classes(**options):
         return [int(boxes[0, 0]) for _, boxes in BoxDataset(rig, **options)]
@@ -123,11 +134,12 @@ def test_boxes_and_landmarks_move_with_the_picture(seed, degrees):
     spots = [np.exp(-((x - a) ** 2 + (y - b) ** 2) / 8) for a, b in points]
     rows = np.array([[2, *corner, *(corner + sides), *points.ravel()]], np.float32)
     how = Augmentation(degrees=degrees, focus=1)
-    with seeded(seed):
-        [crop], [row] = augmented([np.float32([ellipse, *spots])], rows, 0.9, (200, 180), how)
+    [crop], [row] = augmented([np.float32([ellipse, *spots])], rows, 0.9, (200, 180), how, seed)
     ys, xs = np.nonzero(crop[0] > 0.5)
     assert row[0] == 2
-    np.testing.assert_allclose(row[1:5], [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], atol=1.2)
+    np.testing.assert_allclose(
+        row[1:5], [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], atol=1.5 if degrees else 1
+    )
     y, x = np.indices(crop.shape[1:])
     found = np.array([[(x * s).sum() / s.sum(), (y * s).sum() / s.sum()] for s in crop[1:]])
     is_mirrored = found[0, 0] > found[1, 0]
@@ -151,8 +163,7 @@ def test_a_box_that_is_mostly_cut_off_is_ignored():
     rows = np.array([[0, 0, 0, 100, 64, *[np.nan] * 10]], np.float32)
     how, seen = Augmentation(flip=False, zoom=0, focus=0), set()
     for seed in range(60):
-        with seeded(seed):
-            _, moved = augmented([np.ones((1, 64, 200), np.float32)], rows, 1, (64, 64), how)
+        _, moved = augmented([np.ones((1, 64, 200), np.float32)], rows, 1, (64, 64), how, seed)
         assert all((row[0] == -1) == (row[3] < 30) for row in moved)
         seen.add(moved[0, 0] if len(moved) else None)
     assert seen == {0, -1, None}

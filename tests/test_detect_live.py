@@ -66,3 +66,9 @@ def test_python_is_given_each_time_once_and_need_keep_none(raw):
     times = np.concatenate([each.times for each in pieces])
     assert len(pieces) > 2 and len(times) == 140 and set(np.diff(times[:-1])) == {5_000}
     assert all(np.isin(each.boxes.t, each.times).all() for each in pieces)
+
+
+def test_mot_counts_the_recordings_frames(run):
+    write_squares("a.h5", 4)
+    run("detect", "run", RUN, "a.h5", "--conf", 0.3, "--start", "@100ms", "-o", "found.csv")
+    assert [line[0] for line in Path("found.csv").read_text().split()] == ["2", "3", "4"]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +86,7 @@ def test_only_a_model_with_the_right_band_finds_the_object(run):
         "ir",
         f"{100 * both['ap50']:.1f}",
     ]
-    held = [evtools.Run(f"out/{row['run']}").held_out_times for row in (grey, both)]
+    held = [evtools.Run(f"out/{row['run']}").history.held_out for row in (grey, both)]
     assert held[0] == held[1]
     wrong = run("detect", "compare", "rig.h5", "--with", "ir", "--with", "uv", "-o", "b", status=1)
     assert "uv" in wrong.stderr and not Path("b").exists()
@@ -130,7 +131,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, scene, teacher, rec
             raise KeyboardInterrupt
 
     def trained(name, **options):
-        return train(scene, tmp_path / name, teacher, None, recipe, steps=6, **options)
+        return train(scene, tmp_path / name, teacher, None, recipe, steps=6, threads=2, **options)
 
     with pytest.raises(KeyboardInterrupt):
         trained("stopped", watch=interrupt)
@@ -200,6 +201,36 @@ def test_fine_tuning_a_graft_keeps_its_input_and_what_it_held_out(tmp_path, scen
     assert report["n_train"] <= grafted["n_train"] and report["is_guided"]
     tuned = evtools.Run(tmp_path / "tuned")
     assert tuned.input == seen and tuned.network.model[0].conv.kernel_size == (4, 4)
+
+
+def test_what_an_earlier_run_trained_on_is_not_held_out(run):
+    for number in range(4):
+        write_squares(f"{number}.h5", 10, number)
+    old = ["0.h5", "1.h5", "2.h5"]
+    train(old, "first", val_share=0)
+    with pytest.warns(evtools.Note, match="nothing is held out"):
+        assert train("0.h5", "second", "first")["scores"] == {}
+    assert list(train([*old, "3.h5"], "third", "second")["held_out_times"]) == ["3"]
+    told = run("detect", "train", "0.h5", "--val", "1.h5", "--model", "second", *QUICK, "-o", "b")
+    assert "second had trained on 10 of the held-out" in told.stderr
+
+
+def test_an_earlier_runs_camera_and_grid_hold_as_far_as_no_option_changes_them(run, scene, teacher):
+    def tuned(model, *options):
+        run("detect", "train", scene, "--model", model, *options, *QUICK, "-o", "tuned", "-f")
+        return evtools.Run("tuned").description
+
+    seen = NetworkInput(bins=2, count=300, context_us=40_000)
+    train(scene, "ir", TINY, seen, bands="ir")
+    assert tuned("ir", "--input", "frames").band_names == ["ir"]
+    assert tuned("ir", "--duration", "9ms").input == replace(seen, count=None, duration_us=9_000)
+    for device in 0, 1:
+        evtools.pack(scene, f"{device}.h5", device=device)
+    options = {"paired": "1.h5", "ignore_own_labels": True}
+    grafting.train("0.h5", "thermal", teacher, 1, NetworkInput("frames"), **options)
+    assert tuned("thermal").device == 1
+    [found] = evtools.detect("ir", scene, image_size=72, at=[60_000], conf=0)
+    assert len(found.boxes)
 
 
 def test_the_guide_is_the_scaled_error_of_the_features(teacher):

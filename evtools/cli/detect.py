@@ -93,8 +93,8 @@ def train(recordings: tuple[str, ...], output: str, model: str | None, **keyword
     from evtools.learn.supervised.train import earlier_run
 
     earlier, kind = earlier_run(model), keywords.pop("kind")
-    usual = earlier.input.kind if earlier else "binary"
-    seen = training.take_input(keywords, kind or usual) or kind
+    own = earlier.input if earlier else None
+    seen = training.take_input(keywords, kind or (own.kind if own else "binary"), own) or kind
     with training.resumable() as watch:
         report = evtools.train_detector(
             recordings, output, earlier or model, seen, watch=watch, **keywords
@@ -113,8 +113,8 @@ def train(recordings: tuple[str, ...], output: str, model: str | None, **keyword
     "choices",
     metavar="BANDS",
     multiple=True,
-    required=True,
-    help="The bands of one row, such as gray,ir. Give it once for each row.",
+    default=["all"],
+    help="The bands of one row, such as gray,ir. Give it once for each row.  [default: all]",
 )
 @click.option(
     "--input",
@@ -125,6 +125,7 @@ def train(recordings: tuple[str, ...], output: str, model: str | None, **keyword
     help="The input of one column. Give it once for each.  [default: frames and binary]",
 )
 @_model
+@options.levels
 @_examples
 @_recipe
 @training.ending
@@ -225,6 +226,9 @@ def export(run: str, output: str, **keywords: Any) -> None:
     import evtools
 
     if output.lower().endswith(".pt"):
+        told = click.get_current_context().get_parameter_source
+        if any(told(name) != click.ParameterSource.DEFAULT for name in ("size", "conf", "iou")):
+            raise SettingsError("--size, --conf and --iou go with a .onnx file")
         evtools.export_checkpoint(run, output, force=keywords["force"])
     else:
         evtools.export_onnx(run, output, **keywords)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -86,14 +87,22 @@ def given(keywords: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := keywords.pop(name)) is not None}
 
 
-def take_input(keywords: dict[str, Any], kind: InputKind) -> NetworkInput | None:
-    """Remove the options of `grid`, and bundle them if any was given."""
+def take_input(
+    keywords: dict[str, Any], kind: InputKind, earlier: NetworkInput | None = None
+) -> NetworkInput | None:
+    """Remove the options of `grid`. If any was given, bundle them over those of an earlier run."""
     from evtools.tasks.pairing.inputs import BINS_BESIDE_CONTEXT, NetworkInput
 
     seen = given(keywords, "bins", "count", "context_us", "duration_us", "anchor", "levels")
+    if not seen:
+        return None
+    if earlier and earlier.kind == kind:
+        if "count" in seen or "duration_us" in seen:
+            seen = {"count": None, "duration_us": None} | seen
+        return replace(earlier, **seen)
     if seen.get("context_us"):
         seen.setdefault("bins", BINS_BESIDE_CONTEXT)
-    return NetworkInput(kind, **seen) if seen else None
+    return NetworkInput(kind, **seen)
 
 
 @contextmanager

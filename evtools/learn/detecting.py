@@ -83,7 +83,10 @@ def detect(
     if with_teacher and (run is None or run.description.KIND != "graft" or moments.are_given):
         raise SettingsError("--with-teacher goes with a run of a graft, at the frames' times")
     teacher = run.teacher_detector(**settings) if run and with_teacher else None
-    finder = Finder(run, detector, teacher, predictor, moments, selection)
+    counts_frames = output is not None and not is_video and label_target(output, to).name == "mot"
+    finder = Finder(
+        run, detector, teacher, predictor, moments, selection, {} if counts_frames else None
+    )
     names = {path: name for name, path in named.items()}
     kept: list[Labels] = []
     takers = [*[kept.append] * keep, *filter(None, [on_found])]
@@ -102,7 +105,12 @@ def detect(
     with ExitStack() as resources:
         if output is not None and not is_video:
             stream = label_stream(
-                output, to=to, classes=finder.classes, force=force, inputs=[*names]
+                output,
+                to=to,
+                classes=finder.classes,
+                force=force,
+                inputs=[*names],
+                frames=finder.frames,
             )
             takers.append(resources.enter_context(stream))
         if len(named) == 1:

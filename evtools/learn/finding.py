@@ -16,6 +16,7 @@ from evtools.core.labels import Labels, join_labels
 from evtools.core.numbering import ClassNumbers
 from evtools.core.progress import Progress, silent
 from evtools.core.window import Window
+from evtools.formats.labels.tables import Frames
 from evtools.learn.runs.feeding import timed_inputs, view_for
 from evtools.learn.runs.run import Run
 from evtools.ops.representations import EventImage
@@ -37,7 +38,10 @@ _TIMES_A_PIECE = 32
 
 @dataclass
 class Finder:
-    """`teacher` looks at the frames, beside a graft."""
+    """`teacher` looks at the frames, beside a graft.
+
+    frames: if given, it is told the frames of each recording.
+    """
 
     run: Run | None
     detector: Detector
@@ -45,6 +49,7 @@ class Finder:
     predictor: Predictor
     moments: Moments
     selection: Selection
+    frames: dict[str, Frames] | None = None
     _numbers: ClassNumbers = field(default_factory=ClassNumbers)
 
     def __post_init__(self) -> None:
@@ -71,6 +76,9 @@ class Finder:
                 framed = holder(recording, has_frames, pixels=False)
                 view = InputView(framed, _FRAMES, self.selection.get("bands"))
             name, kept = name or recording.stem, []
+            if self.frames is not None:
+                framed = holder(view.recording.whole(), has_frames, pixels=False)
+                self.frames[name] = Frames(framed.frame_times())
             if self.teacher:
                 pieces = self._combined(view, name, progress)
             elif is_live(view, self.moments) and not video:

@@ -2,8 +2,10 @@
 
 import json
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from operator import attrgetter
 from time import perf_counter
@@ -23,6 +25,13 @@ Terms = Mapping[str, Tensor]
 """The parts of a loss, by name."""
 
 _MAX_LOADERS = 12
+
+
+class TakesSeeds(ABC):
+    """A data set that does without torch's random numbers, and so can load on any thread."""
+
+    @abstractmethod
+    def sample(self, index: int, seed: int) -> tuple[Tensor, ...]: ...
 
 
 class Trainer:
@@ -79,8 +88,9 @@ class Trainer:
             pin_memory=self._is_mixed,
             generator=torch.Generator(),
         )
+        is_ahead = not workers and threads > 1 and isinstance(self._dataset, TakesSeeds)
         asked = perf_counter()
-        for batch in loader:
+        for batch in _ahead(iter(loader)) if is_ahead else loader:
             came = perf_counter()
             with self._learning():
                 terms = self._take_step([part.to(self.device, non_blocking=True) for part in batch])
@@ -169,8 +179,23 @@ class _Seeded(Dataset):
         self._dataset = dataset
 
     def __getitem__(self, key: tuple[int, int]) -> Any:
+        if isinstance(self._dataset, TakesSeeds):
+            return self._dataset.sample(*key)
         with seeded(key[1]):
             return self._dataset[key[0]]
+
+
+def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
+    """Each is made during the step before it, which leaves a core idle now and then."""
+    threads = torch.get_num_threads()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: (torch.get_num_threads(), torch.set_num_threads(1))).result()
+        # Threads that start later would inherit the loader's count.
+        torch.set_num_threads(threads)
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 @contextmanager

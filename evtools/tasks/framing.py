@@ -60,14 +60,14 @@ def shown_channels(device: Device, n_channels: int, wanted: Wanted | None) -> li
     bands = frame_channels(device, n_channels)
     if wanted is None:
         is_rgb = n_channels == 3 and not all(band.name for band in bands)
-        return _colour_channels(bands) or ([0, 1, 2] if is_rgb else _averaged(range(n_channels)))
+        return colour_channels(bands) or ([0, 1, 2] if is_rgb else _averaged(range(n_channels)))
     keys = band_keys(wanted)
     known = {band_key(band.name): band.channel for band in bands if band.name}
     known |= {str(band.channel): band.channel for band in bands}
     if keys == ["all"]:
         return list(range(n_channels))
     if keys == ["gray"] and "gray" not in known:
-        return _averaged(_colour_channels(bands) or range(n_channels))
+        return _averaged(colour_channels(bands) or range(n_channels))
     if not keys or not known.keys() >= {*keys}:
         raise InputError(
             f"--bands {','.join(keys)} must be gray, or name channels of the frames from: "
@@ -101,7 +101,7 @@ def _averaged(channels: Sequence[int]) -> list[int]:
     return [*channels, *channels] if len(channels) == 3 else list(channels)
 
 
-def _colour_channels(bands: Sequence[Band]) -> list[int] | None:
+def colour_channels(bands: Sequence[Band]) -> list[int] | None:
     def distance_nm(band: Band, colour: Band) -> float:
         if band_key(band.name) in (colour.name, str(colour.name)[0]):
             return -1

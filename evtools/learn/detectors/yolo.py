@@ -27,7 +27,7 @@ with tamed():
 # The defaults of `predict`.
 IOU = 0.5
 _MAX_BOXES = 1_000
-_MIN_STRIDE = 32
+MIN_STRIDE = 32
 _MASKS_AT_ONCE = 16
 
 
@@ -50,7 +50,7 @@ def is_rtdetr(model: Any) -> bool:
 
 
 def letterbox_of(model: Any, image_size: int | None) -> Any:
-    stride = max(int(model.stride.max()), _MIN_STRIDE)
+    stride = max(int(model.stride.max()), MIN_STRIDE)
     with tamed():
         size = checks.check_imgsz(image_size or model.args["imgsz"], stride, min_dim=2)
     return LetterBox(size, auto=not is_rtdetr(model), scale_fill=is_rtdetr(model), stride=stride)

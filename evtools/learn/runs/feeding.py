@@ -25,11 +25,9 @@ def view_for(described: Description, recording: Recording, selection: Selection)
         }
         recording = select(recording.reader, selection | trained).rereadable()
     if is_frames and described.band_names:
-        wanted, only = (bands, device) if is_chosen else (None, described.device)
-        only = only if recording.n_devices > 1 else None
-        view = InputView.of_planes(
-            recording, described.input, wanted or described.bands or "all", only
-        )
+        only = device if is_chosen or recording.n_devices == 1 else described.device
+        wanted = bands or described.bands or "all"
+        view = InputView.of_planes(recording, described.input, wanted, only, bands is None)
         view.match_bands(described.band_names, "the run was trained on", is_chosen)
         return view
     if is_frames and device is None and described.device is None:

@@ -60,7 +60,9 @@ class Judge:
         return (self.score(self.found_by(harness, network, "", some)) or {}).get("ap50")
 
     def as_picture(self, number: int) -> Array:
-        return as_picture(self.pairs.input.without_context(self.pairs.network_input(number)))
+        inputs = self.pairs.input.without_context(self.pairs.network_input(number))
+        is_binary = self.pairs.input.kind == "binary"
+        return as_picture((255 * inputs).astype(np.uint8) if is_binary else inputs)
 
     def score(self, predicted: Sequence[Labels]) -> dict[str, Any] | None:
         """On the frames that were predicted. None if they hold nothing to find."""

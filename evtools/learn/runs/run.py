@@ -21,6 +21,7 @@ from evtools.learn.runs.description import (
     read_description,
 )
 from evtools.learn.weights import content_hash
+from evtools.tasks.pairing.holdout import NO_HISTORY, History
 
 if TYPE_CHECKING:
     from evtools.learn.grafting.graft import Graft
@@ -56,13 +57,16 @@ class Run:
         return self.description
 
     @property
-    def held_out_times(self) -> dict[str, list[int]]:
-        """As in its report, if that is still there."""
+    def history(self) -> History:
+        """From its report, if that is still there."""
         if not (path := self.path / FIGURES).exists():
-            return {}
+            return NO_HISTORY
         with reading(path):
             try:
-                return dict(json.loads(path.read_bytes())["held_out_times"])
+                report = json.loads(path.read_bytes())
+                return History(
+                    dict(report["held_out_times"]), dict(report.get("trained_times", {}))
+                )
             except (ValueError, TypeError, KeyError) as error:
                 raise InputError("is damaged. Copy the run again") from error
 

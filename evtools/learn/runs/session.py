@@ -13,7 +13,7 @@ from evtools.learn.runs.folder import RunFolder, tensors_in
 from evtools.learn.runs.judging import Judge
 from evtools.learn.runs.report import Report
 from evtools.learn.training import Trainer
-from evtools.tasks.pairing.holdout import Holdout
+from evtools.tasks.pairing.holdout import NO_HISTORY, History, Holdout, spans_of
 
 Row = dict[str, float | None]
 """Of `metrics.csv`."""
@@ -69,7 +69,9 @@ def train_into(
     return rows
 
 
-def training_facts(trainer: Trainer, rows: list[Row], judge: Judge, holdout: Holdout) -> Report:
+def training_facts(
+    trainer: Trainer, rows: list[Row], judge: Judge, holdout: Holdout, earlier: History = NO_HISTORY
+) -> Report:
     return {
         "input": asdict(judge.pairs.input),
         "n_train": len(holdout.train),
@@ -78,7 +80,8 @@ def training_facts(trainer: Trainer, rows: list[Row], judge: Judge, holdout: Hol
         "data_wait": trainer.waiting_share,
         "accelerator": trainer.device.type,
         "held_out": holdout.how,
-        "held_out_times": holdout.spans(judge.pairs),
+        "held_out_times": spans_of(judge.pairs, holdout.held_out),
+        "trained_times": earlier.with_training(spans_of(judge.pairs, holdout.train)),
         "n_held_out": len(judge.numbers),
         "against": judge.against,
     }

@@ -27,13 +27,10 @@ _MIRRORED_POINTS = [1, 0, 2, 4, 3]
 
 
 def augmented(
-    pictures: Sequence[Array], rows: Array, scale: float, crop: Size, how: Augmentation
+    pictures: Sequence[Array], rows: Array, scale: float, crop: Size, how: Augmentation, seed: int
 ) -> tuple[list[Array], Array]:
-    """(C, H, W) pictures of one size, and their rows of class, corners and landmarks.
-
-    It follows torch's random numbers.
-    """
-    *places, zoom, is_zoomed, turn, flip, focus, pick = torch.rand(8).tolist()
+    """(C, H, W) pictures of one size, and their rows of class, corners and landmarks."""
+    *places, zoom, is_zoomed, turn, flip, focus, pick = np.random.default_rng(seed).random(8)
     scale *= math.exp(how.zoom * (1.5 * zoom - 0.5)) if is_zoomed > _UNZOOMED_SHARE else 1
     size, sides, place = np.array(pictures[0].shape[:0:-1]), np.array(crop), np.array(places)
     spare = size * scale - sides

@@ -17,6 +17,7 @@ from evtools.formats.labels.tables import file_stem
 from evtools.learn.runs.description import is_run
 from evtools.learn.runs.run import Run
 from evtools.learn.supervised.train import train_detector
+from evtools.ops.colour import Levels
 from evtools.tasks.label_lookup import named_recordings
 from evtools.tasks.opening import AnyPath, Selection
 from evtools.tasks.pairing.examples import example_view
@@ -34,6 +35,7 @@ def compare_inputs(
     inputs: Sequence[InputKind] = ("frames", "binary"),
     model: str | os.PathLike[str] | Run | None = None,
     *,
+    levels: Levels | None = None,
     resume: bool = False,
     force: bool = False,
     watch: Watch = lambda status: None,
@@ -67,7 +69,8 @@ def compare_inputs(
             watch(status._replace(stage=f"{name}: {status.stage}"))
 
         options: Any = keywords | {"bands": keys, "resume": resume, "force": force, "watch": tell}
-        report = train_detector(sources, folder / name, model, kind, **options)
+        seen = NetworkInput(kind, levels=levels) if levels and kind == "frames" else kind
+        report = train_detector(sources, folder / name, model, seen, **options)
         scores = report["scores"].get("detector") or {}
         figures = {key: scores.get(key) for key in ("ap50", "map")}
         rows.append({"run": name, "input": kind, "bands": keys, **figures})

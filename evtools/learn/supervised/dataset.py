@@ -17,6 +17,7 @@ from evtools.core.paths import paths_of
 from evtools.formats.labels.reading import read_labels
 from evtools.learn.supervised.augmentation import MIN_CROP, Augmentation
 from evtools.learn.supervised.augmenting import IGNORED, augmented
+from evtools.learn.training import TakesSeeds
 from evtools.tasks.label_lookup import named_recordings
 from evtools.tasks.opening import AnyPath, Selection
 from evtools.tasks.pairing.examples import ExampleReader, Examples
@@ -26,7 +27,7 @@ _STRIDE = 32
 _USUAL_CROP = 224
 
 
-class BoxDataset(Dataset):
+class BoxDataset(Dataset, TakesSeeds):
     """For each labelled time of the recordings, (input, boxes).
 
     The input is (C, H, W): a float32 grid, or uint8 frames. The boxes are float32 rows of the
@@ -100,6 +101,9 @@ class BoxDataset(Dataset):
         return self._pairs.origin(self._numbers[index])
 
     def __getitem__(self, index: int) -> tuple[Tensor, ...]:
+        return self.sample(index, int(torch.randint(2**62, ())))
+
+    def sample(self, index: int, seed: int) -> tuple[Tensor, ...]:
         """Where the examples keep frames, also the frame and whether this one has any."""
         index = range(len(self))[index]
         number = self._numbers[index]
@@ -109,7 +113,7 @@ class BoxDataset(Dataset):
         rows = self.rows[self._starts[index] : self._starts[index + 1]]
         if self._augmentation:
             scale = self._scales[index]
-            pictures, rows = augmented(pictures, rows, scale, self.crop, self._augmentation)
+            pictures, rows = augmented(pictures, rows, scale, self.crop, self._augmentation, seed)
         boxes = np.full((self._n_rows, 1 + DESCRIPTOR_WIDTH), np.nan, np.float32)
         boxes[: len(rows)] = rows
         inputs, *frames = map(torch.from_numpy, pictures)

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from evtools.core.classes import ClassMap
-from evtools.core.errors import note
 from evtools.core.parallel import core_count
 from evtools.core.picking import band_keys
 from evtools.core.progress import Status, Watch
@@ -33,7 +32,7 @@ from evtools.learn.supervised.starts import Start
 from evtools.learn.training import Terms, Trainer, seeded
 from evtools.tasks.opening import Selection
 from evtools.tasks.pairing.examples import Examples
-from evtools.tasks.pairing.holdout import Holdout
+from evtools.tasks.pairing.holdout import History, Holdout
 
 # Under this, objects fall between the cells of the finest level.
 _LEAST_IMAGE_SIZE = 256
@@ -48,6 +47,7 @@ class DetectorJob:
     settings: Settings
     examples: Examples
     holdout: Holdout
+    earlier: History
     watch: Watch
 
     def run(self, folder: RunFolder, selection: Selection) -> Report:
@@ -65,7 +65,8 @@ class DetectorJob:
             self.watch(Status("Scoring", 0))
             found = judge.found_by(harness, network, "detector")
             draw_samples(folder.path / files.SAMPLES, judge, found, judge.as_picture, "found")
-            report = self._facts(network) | training_facts(trainer, rows, judge, self.holdout)
+            report = self._facts(network)
+            report |= training_facts(trainer, rows, judge, self.holdout, self.earlier)
             scores = summary(judge.score(found))
         report["scores"] = {"detector": scores} if scores else {}
         folder.finish(report_text(report), report)
@@ -80,16 +81,13 @@ class DetectorJob:
 
     @cached_property
     def _dataset(self) -> BoxDataset:
-        dataset = BoxDataset.of(
+        return BoxDataset.of(
             self.examples,
             self.holdout.train,
             self.recipe.augmentation,
             self._image_size,
             self.min_events,
         )
-        if (dataset.rows[:, 0] == IGNORED).all():
-            note("no box was trained on: each is held out, a crowd's, or under --min-events")
-        return dataset
 
     @property
     def _has_landmarks(self) -> bool:
@@ -146,6 +144,10 @@ class DetectorJob:
             "band_names": list(self.examples.pairs.band_names),
             "has_landmarks": self._has_landmarks,
             "n_parameters": sum(each.numel() for each in network.parameters()),
+            "n_seen": int(self.earlier.is_seen(self.examples.pairs)[self.holdout.held_out].sum()),
+            "untrained_classes": [
+                name for place, name in enumerate(self.examples.classes) if place not in rows[:, 0]
+            ],
             "n_boxes": len(rows),
             "n_ignored": int((rows[:, 0] == IGNORED).sum()),
         }

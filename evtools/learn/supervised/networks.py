@@ -12,7 +12,7 @@ from evtools.core.errors import InputError
 from evtools.core.labels import N_LANDMARKS
 from evtools.core.limits import Size
 from evtools.learn.detectors.pooled import Settings
-from evtools.learn.detectors.yolo import Yolo, channels_of
+from evtools.learn.detectors.yolo import MIN_STRIDE, Yolo, channels_of
 from evtools.learn.harness import Harness, Layout
 from evtools.learn.stems import trim_rim, widen
 from evtools.learn.supervised.architectures import Architecture, has_landmarks, offline
@@ -66,7 +66,7 @@ class Trained(Harness):
 
     def __init__(self, network: Any, image_size: int) -> None:
         self.network, self.classes = network, list(network.names.values())
-        self._image_size, self._stride = image_size, int(network.stride.max())
+        self._image_size, self._stride = image_size, max(int(network.stride.max()), MIN_STRIDE)
 
     def layout(self, size: Size) -> Layout:
         width, height = (max(round(side * self._image_size / max(size)), 1) for side in size)

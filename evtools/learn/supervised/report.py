@@ -1,5 +1,6 @@
 """A trained detector's report, in words."""
 
+from evtools.core.wording import listed
 from evtools.learn.runs.report import Report, in_words
 from evtools.tasks.pairing.inputs import NetworkInput
 
@@ -20,4 +21,11 @@ def report_text(report: Report) -> str:
             f" Of {report['n_boxes']:,} training boxes, {report['n_ignored']:,} were ignored, as "
             "crowds or for too few events."
         )
-    return in_words(report, opening, "examples", {"detector": "Detector"})
+    if untrained := report["untrained_classes"]:
+        opening += f" No box of {listed(untrained)} was left to train on."
+    seen = (
+        f"{report['model']} had trained on {report['n_seen']:,} of the held-out examples, so these "
+        "figures are too high. Give --val recordings that it has not seen."
+    )
+    cautions = [seen] * bool(report["n_seen"])
+    return in_words(report, opening, "examples", {"detector": "Detector"}, cautions)

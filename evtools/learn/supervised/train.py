@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from evtools.core.choices import Accelerator, DetectorRecipeName, InputKind
 from evtools.core.classes import ClassList, ClassMap
 from evtools.core.errors import SettingsError
-from evtools.core.limits import Size, check_positive, check_seed
+from evtools.core.limits import Size, check_seed
 from evtools.core.paths import paths_of
 from evtools.core.progress import Status, Watch
 from evtools.formats.labels.reading import read_labels
@@ -22,8 +22,10 @@ from evtools.learn.supervised.recipes import DetectorRecipe
 from evtools.tasks.label_lookup import named_recordings
 from evtools.tasks.opening import AnyPath, Selection
 from evtools.tasks.pairing.examples import ExampleReader
-from evtools.tasks.pairing.holdout import Division
+from evtools.tasks.pairing.holdout import NO_HISTORY, Division
 from evtools.tasks.pairing.inputs import NetworkInput
+from evtools.tasks.pairing.reading import open_for
+from evtools.tasks.pairing.views import second_camera
 
 
 def train_detector(
@@ -68,8 +70,8 @@ def train_detector(
     The keywords from `epochs` to `degrees` change the recipe.
     """
     seed, settings = check_seed(seed), Settings(accelerator, selection.get("threads"), image_size)
-    if min_events:
-        check_positive("--min-events", min_events)
+    if min_events < 0:
+        raise SettingsError(f"--min-events must be 0 or more, not {min_events}")
     naming = partial(named_recordings, output=None)
     division = Division(naming, paths_of(sources), paths_of(val), val_share)
     earlier = earlier_run(model)
@@ -78,7 +80,7 @@ def train_detector(
     seen = _input_for(network_input, earlier)
     reader = ExampleReader(
         seen,
-        _selection_for(selection, seen, earlier),
+        _selection_for(selection, seen, earlier, division.others[0]) if earlier else selection,
         None if labels is None else read_labels(labels),
         ClassMap(classes, rename),
         every,
@@ -110,9 +112,9 @@ def train_detector(
     examples = reader.read(
         division.named, lambda done, n: watch(Status("Reading", done, f"{n:,} examples"))
     )
-    unseen = earlier.held_out_times if earlier else None
-    holdout = division.holdout(examples.pairs, examples.has_box, unseen)
-    job = DetectorJob(start, recipe, min_events, seed, settings, examples, holdout, watch)
+    history = earlier.history if earlier else NO_HISTORY
+    holdout = division.holdout(examples.pairs, examples.has_box, history)
+    job = DetectorJob(start, recipe, min_events, seed, settings, examples, holdout, history, watch)
     return job.run(folder, reader.selection)
 
 
@@ -134,9 +136,15 @@ def _input_for(wanted: NetworkInput | InputKind | None, earlier: Run | None) -> 
     return NetworkInput(wanted or "binary")
 
 
-def _selection_for(selection: Selection, seen: NetworkInput, earlier: Run | None) -> Selection:
-    """An earlier run's device and bands hold, unless others are given."""
-    is_chosen = selection.get("device") is not None or selection.get("bands") is not None
-    if is_chosen or not earlier or (seen.kind == "frames") != (earlier.input.kind == "frames"):
+def _selection_for(selection: Selection, seen: NetworkInput, run: Run, first: Path) -> Selection:
+    """The run's device and bands hold, unless others are given or there is no choice."""
+    if selection.get("device") is not None or selection.get("bands") is not None:
         return selection
-    return selection | {"device": earlier.description.device, "bands": earlier.description.bands}
+    device, bands = run.description.device, run.description.bands
+    with open_for(seen, first, selection) as recording:
+        if recording.n_devices == 1:
+            has_choice = seen.kind == "frames" or len(recording.bands) > 1
+            return selection | {"bands": bands if has_choice else None}
+        if device is None and run.description.KIND == "graft" and run.input.kind == "frames":
+            device = second_camera(recording, None).device
+    return selection | {"device": device, "bands": bands}

@@ -12,12 +12,14 @@ from evtools.core.columns import Array
 from evtools.core.errors import InputError, reading
 from evtools.core.limits import Size
 from evtools.core.picking import Wanted, band_keys, pick_bands
+from evtools.core.reader import Band
 from evtools.core.recording import Recording
 from evtools.core.samples import Frame
 from evtools.formats.labels.clock import nearest
 from evtools.ops.colour import Levels, to_rgb
 from evtools.tasks.combining import check_together
 from evtools.tasks.framing import (
+    colour_channels,
     frame_channels,
     frame_times_of,
     has_frames,
@@ -130,9 +132,13 @@ class StackView(FrameView):
 
 
 def stack_view(
-    recording: Recording, wanted: Wanted, device: int | None, levels: Levels | None
+    recording: Recording, wanted: Wanted, device: int | None, levels: Levels | None, is_own: bool
 ) -> StackView:
-    """The bands are named as those of events are. Where none is `gray`, that is made of colour."""
+    """The bands are named as those of events are.
+
+    Where none is `gray`, that is a camera's colours, or its one channel if that has no name.
+    is_own: these are a run's own bands, for one of which a lone nameless channel may stand.
+    """
     wholes = [recording.whole(n) for n in range(recording.n_devices)]
     depths = {
         each.device: next(each.frames()).pixels.shape[2]
@@ -143,11 +149,12 @@ def stack_view(
         raise holds_nothing(recording, "frames")
     bands = {n: frame_channels(wholes[n].camera, depth) for n, depth in depths.items()}
     names = [band_key(band.name or "") for each in bands.values() for band in each]
-    keys, first = band_keys(wanted), min(depths)
-    if names == [""] and len(keys) == 1:
-        planes = [Plane(first, None, [0])]
+    keys = band_keys(wanted)
+    greyable = [n for n, own in bands.items() if colour_channels(own) or own == [Band(0)]]
+    if is_own and names == [""] and len(keys) == 1:
+        planes = [Plane(min(depths), None, [0])]
     else:
-        makes_grey = "gray" in keys and "gray" not in names
+        makes_grey = greyable and "gray" in keys and "gray" not in names
         own_keys = [key for key in keys if not (makes_grey and key == "gray")]
         devices = [
             replace(each.camera, bands=tuple(bands.get(n, ())), frame_bands=(), stream_band=None)
@@ -163,7 +170,8 @@ def stack_view(
         if len(planes) < len(own_keys):
             raise InputError(f"{recording.path}: --bands names a device that has no frames")
         if makes_grey:
-            channels = shown_channels(wholes[first].camera, depths[first], "gray")
-            planes.insert(keys.index("gray"), Plane(first, "gray", channels))
+            source = greyable[0]
+            channels = shown_channels(wholes[source].camera, depths[source], "gray")
+            planes.insert(keys.index("gray"), Plane(source, "gray", channels))
     lead = wholes[planes[0].device].between(recording.start_us, recording.end_us)
     return StackView(lead, planes[0].channels, levels, planes)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evtools.core.columns import Array
-from evtools.core.errors import InputError, SettingsError
+from evtools.core.errors import InputError, SettingsError, note
 from evtools.tasks.pairing.pairs import Pairs, Rows
 from evtools.tasks.splits import TRAIN, Splits
 
@@ -16,6 +16,25 @@ DEFAULT_VAL_SHARE = 0.2
 _HELD_OUT = 1
 
 Spans = Mapping[str, Sequence[int]]
+"""A first and a last time, by the name of a recording."""
+
+
+class History(NamedTuple):
+    """What an earlier run held out, and the spans within which it or its forebears trained."""
+
+    held_out: Spans
+    trained: Spans
+
+    def is_seen(self, pairs: Pairs) -> Array:
+        return _is_within(pairs, self.trained) & ~_is_within(pairs, self.held_out)
+
+    def with_training(self, spans: Spans) -> dict[str, list[int]]:
+        names = dict.fromkeys([*self.trained, *spans])
+        both = {name: [*self.trained.get(name, ()), *spans.get(name, ())] for name in names}
+        return {name: [min(times), max(times)] for name, times in both.items()}
+
+
+NO_HISTORY = History({}, {})
 
 
 class Holdout(NamedTuple):
@@ -25,17 +44,16 @@ class Holdout(NamedTuple):
     held_out: Array
     how: str
 
-    def spans(self, pairs: Pairs) -> dict[str, list[int]]:
-        """The first and the last held-out time of each recording that has any."""
-        rows = pairs.rows[self.held_out]
-        scenes = np.unique(rows.scene)
-        ends = np.column_stack(
-            [rows.scene.searchsorted(scenes), rows.scene.searchsorted(scenes + 1) - 1]
-        )
-        return {
-            pairs.scenes[n].name: rows.t[each].tolist()
-            for n, each in zip(scenes, ends, strict=True)
-        }
+
+def spans_of(pairs: Pairs, numbers: Array) -> dict[str, list[int]]:
+    rows = pairs.rows[numbers]
+    scenes = np.unique(rows.scene)
+    ends = np.column_stack(
+        [rows.scene.searchsorted(scenes), rows.scene.searchsorted(scenes + 1) - 1]
+    )
+    return {
+        pairs.scenes[n].name: rows.t[each].tolist() for n, each in zip(scenes, ends, strict=True)
+    }
 
 
 class Division:
@@ -64,15 +82,18 @@ class Division:
             )
 
     def holdout(
-        self, pairs: Pairs, has_box: Array | None = None, earlier: Spans | None = None
+        self, pairs: Pairs, has_box: Array | None = None, earlier: History = NO_HISTORY
     ) -> Holdout:
-        """`earlier` is what the run that this one starts from held out, and has thus not seen."""
+        """Unless the user chooses, nothing is held out that an earlier run has trained on."""
         if self._held:
             return given_holdout(pairs, self._held)
-        if earlier and self._share is None and (same := inherited_holdout(pairs, earlier)):
+        if self._share is not None:
+            return drawn_holdout(pairs, self._share, has_box)
+        if same := inherited_holdout(pairs, earlier.held_out):
             return same
-        share = DEFAULT_VAL_SHARE if self._share is None else self._share
-        return drawn_holdout(pairs, share, has_box)
+        if (is_seen := earlier.is_seen(pairs)).any():
+            return unseen_holdout(pairs, is_seen)
+        return drawn_holdout(pairs, DEFAULT_VAL_SHARE, has_box)
 
 
 def given_holdout(pairs: Pairs, names: set[str]) -> Holdout:
@@ -105,12 +126,11 @@ def drawn_holdout(pairs: Pairs, share: float, has_box: Array | None = None) -> H
 def inherited_holdout(pairs: Pairs, spans: Spans) -> Holdout | None:
     """None if these recordings have too little inside the spans, or outside them."""
     rows = pairs.rows
-    is_held, is_train = np.zeros(len(rows), bool), np.ones(len(rows), bool)
+    is_held, is_train = _is_within(pairs, spans), np.ones(len(rows), bool)
     for number, scene in enumerate(pairs.scenes):
         if scene.name in spans:
             own = slice(*rows.scene.searchsorted([number, number + 1]))
             (first_us, last_us), t = spans[scene.name], rows.t[own]
-            is_held[own] = (first_us <= t) & (t <= last_us)
             gap_us = _splits(DEFAULT_VAL_SHARE).gap_around(t, 0)
             is_train[own] = (t < first_us - gap_us) | (t > last_us + gap_us)
             if is_held[own].any():
@@ -118,6 +138,23 @@ def inherited_holdout(pairs: Pairs, spans: Spans) -> Holdout | None:
     if not is_held.any() or is_train.sum() < MIN_TRAINING_PAIRS:
         return None
     return _checked(pairs, is_train, is_held, "what the earlier run held out")
+
+
+def unseen_holdout(pairs: Pairs, is_seen: Array) -> Holdout:
+    """Whole recordings that are new, until they make the usual share."""
+    scene = pairs.rows.scene
+    new = np.random.default_rng(0).permutation(np.setdiff1d(scene, scene[is_seen]))
+    counts = np.bincount(scene)[new]
+    held = new[counts.cumsum() - counts < DEFAULT_VAL_SHARE * len(scene)]
+    if not len(held):
+        note("nothing is held out, as the earlier run trained on it. For a score, give --val")
+    is_held, how = np.isin(scene, held), f"{len(held):,} of the recordings that are new"
+    return _checked(pairs, ~is_held, is_held, how if len(held) else "nothing")
+
+
+def _is_within(pairs: Pairs, spans: Spans) -> Array:
+    bounds = np.array([spans.get(scene.name, (1, 0)) for scene in pairs.scenes])[pairs.rows.scene]
+    return (bounds[:, 0] <= pairs.rows.t) & (pairs.rows.t <= bounds[:, 1])
 
 
 def _splits(share: float) -> Splits:

@@ -48,10 +48,15 @@ class InputView:
 
     @classmethod
     def of_planes(
-        cls, recording: Recording, network_input: NetworkInput, bands: Wanted, device: int | None
+        cls,
+        recording: Recording,
+        network_input: NetworkInput,
+        bands: Wanted,
+        device: int | None,
+        is_own: bool = False,
     ) -> Self:
         """Frames with a channel for each of these bands."""
-        frames = stack_view(recording, bands, device, network_input.levels)
+        frames = stack_view(recording, bands, device, network_input.levels, is_own)
         view = cls(frames.recording, network_input)
         view.frames = frames
         return view
