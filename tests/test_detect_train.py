@@ -158,6 +158,21 @@ def test_a_checkpoint_starts_as_it_was_on_grey_with_its_classes_by_name(tmp_path
     )
 
 
+def test_a_checkpoint_that_was_fine_tuned_keeps_its_wider_class_branch(tmp_path):
+    def narrow(model):
+        for branch in model.model[-1].cv3:
+            branch[-1] = torch.nn.Conv2d(80, 2, 1)
+        model.model[-1].nc = model.yaml["nc"] = 2
+        model.names = {0: "a", 1: "b"}
+
+    path = write_yolo(tmp_path / "model.pt", TINY, 64, nc=80, edit=narrow)
+    new, pixels = (
+        network_from(path, NetworkInput("frames"), [], ["a", "b"]),
+        torch.rand(1, 3, 64, 64),
+    )
+    torch.testing.assert_close(new(pixels)[0], start_of(path).network(pixels)[0])
+
+
 @pytest.mark.parametrize(
     "seen", [NetworkInput("binary"), NetworkInput(bins=2, context_us=90_000, context_bins=3)]
 )

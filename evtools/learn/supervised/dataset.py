@@ -1,6 +1,5 @@
 """A torch `Dataset` of inputs with their boxes."""
 
-import math
 from collections.abc import Sequence
 from typing import Self, Unpack
 
@@ -136,5 +135,6 @@ def _fitting_crop(rows: Array, scales: Array, largest: Array) -> Size:
     """Twice the size of the larger boxes, as far as the pictures go."""
     sides = (rows[:, 3:5] - rows[:, 1:3]).max(axis=1) * scales
     wanted = max(2 * np.percentile(sides, 90), _USUAL_CROP) if len(rows) else _USUAL_CROP
-    width, height = (max(_STRIDE * math.ceil(min(wanted, n) / _STRIDE), MIN_CROP) for n in largest)
+    cells = np.minimum(round(wanted / _STRIDE), np.ceil(largest / _STRIDE))
+    width, height = (max(_STRIDE * int(count), MIN_CROP) for count in cells)
     return width, height

@@ -31,7 +31,7 @@ class DetectorRecipe:
         return replace(recipe, schedule=_ON_GPU) if on_gpu and name == "default" else recipe
 
 
-_ON_CPU = Schedule(60, 8, 6e-3, "muon", cosine=True, max_steps=6_000, min_steps=600)
+_ON_CPU = Schedule(40, 8, 6e-3, "muon", cosine=True, max_steps=6_000, min_steps=600)
 _ON_GPU = replace(_ON_CPU, epochs=200, batch_size=32, max_steps=40_000, min_steps=2_000)
 # Section 3.2 of the supplement. It gives no range for the rotations and the crops.
 _MS_EVS = DetectorRecipe(

@@ -70,12 +70,13 @@ class Start:
         return new
 
     def _copy_layers(self, new: Any) -> None:
-        old, stem = self.network.state_dict(), stem_of(new).weight
-        head, missed = f"model.{len(new.model) - 1}.", []
+        old, head, missed = self.network.state_dict(), new.model[-1], []
+        remade = [stem_of(new), *(branch[-1] for branch in head.cv3), *getattr(head, "cv4", ())]
+        excused = {tensor for part in remade for tensor in part.state_dict(keep_vars=True).values()}
         for name, tensor in new.state_dict(keep_vars=True).items():
             if name in old and old[name].shape == tensor.shape:
                 tensor.copy_(old[name])
-            elif tensor is not stem and not name.startswith(head):
+            elif tensor not in excused:
                 missed.append(name)
         if missed:
             note(f"{self.name}: {len(missed):,} tensors, from {missed[0]}, start at random")
@@ -171,4 +172,5 @@ def _architecture_of(network: Any, name: str) -> Architecture:
     architecture = architectures.trainable(network.yaml, name)
     if not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules()):
         raise InputError(f"{name}: was fused for inference. Use the checkpoint that training saved")
-    return architecture | {"nc": network.model[-1].nc}
+    # The number of classes sets the width of their branch, which fine-tuning leaves as it was.
+    return architecture | {"nc": network.model[-1].cv3[0][-1].in_channels}
