@@ -13,6 +13,7 @@ from timing import Process, print_row, race
 import evtools
 
 EXAMPLES = Path(__file__).parents[1] / "examples/detector"
+ONE_CORE = "--threads", 1
 
 
 def labelled_road(data):
@@ -66,10 +67,10 @@ def routes(data):
     default = detector(data, "checkpoint", scenes, "--model", model, target=60)
     held_out = [scenes / f"{name}.h5" for name in evtools.Run(default).history.held_out]
     check_agreement(default, held_out, data.work)
-    detector(data, "from scratch", scenes)
-    detector(data, "checkpoint, voxel", scenes, "--model", model, "--input", "voxel")
+    detector(data, "from scratch", scenes, *ONE_CORE)
+    detector(data, "checkpoint, voxel", scenes, "--model", model, "--input", "voxel", *ONE_CORE)
     graft = trained(data, "graft alone", scenes, "--no-controls")
-    tuned = detector(data, "graft, fine-tuned", scenes, "--model", graft)
+    tuned = detector(data, "graft, fine-tuned", scenes, "--model", graft, *ONE_CORE)
     check_agreement(tuned, held_out, data.work)
 
 
@@ -80,7 +81,7 @@ def faces(data):
         yunet = f"yunet:{data.models / 'yunet_n_dynamic.onnx'}"
         evtools.pseudolabel(events, labelled, ["mtcnn", yunet])
     short = "--epochs", 33, "--epoch-size", 160, "--image-size", 176, "--crop", 160
-    detector(data, "carphone, `--recipe ms-evs`", labelled, "--recipe", "ms-evs", *short)
+    detector(data, "carphone, `--recipe ms-evs`", labelled, "--recipe", "ms-evs", *short, *ONE_CORE)
 
 
 def bands(data):
