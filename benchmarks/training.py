@@ -68,7 +68,18 @@ def routes(data):
     held_out = [scenes / f"{name}.h5" for name in evtools.Run(default).history.held_out]
     check_agreement(default, held_out, data.work)
     detector(data, "from scratch", scenes, *ONE_CORE)
-    detector(data, "checkpoint, voxel", scenes, "--model", model, "--input", "voxel", *ONE_CORE)
+    detector(
+        data,
+        "checkpoint, voxel",
+        scenes,
+        "--model",
+        model,
+        "--input",
+        "voxel",
+        "--steps",
+        800,
+        *ONE_CORE,
+    )
     graft = trained(data, "graft alone", scenes, "--no-controls")
     tuned = detector(data, "graft, fine-tuned", scenes, "--model", graft, *ONE_CORE)
     check_agreement(tuned, held_out, data.work)

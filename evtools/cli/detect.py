@@ -41,7 +41,7 @@ _recipe = options.together(
     click.option("--epoch-size", type=int, metavar="N", help="Random samples in an epoch."),
     click.option("--momentum", type=float, metavar="X", help="Of SGD.  [default: 0.9]"),
     click.option("--crop", type=options.SIDES, metavar="N|WxH", help="The size of the crops."),
-    click.option("--flip/--no-flip", default=None, help="Mirror half of them.  [default: flip]"),
+    click.option("--flip/--no-flip", default=None, help="Mirror half of them."),
     click.option("--degrees", type=float, metavar="X", help="Turn them by up to this."),
     click.option(
         "--guide/--no-guide",

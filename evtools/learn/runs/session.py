@@ -49,7 +49,8 @@ def train_into(
             facts += f", AP50 {100 * scores[-1]:.1f}" if scores else ""
             watch(Status("Training", step / trainer.n_steps, facts))
             is_scored = step * _N_SCORINGS % trainer.n_steps < _N_SCORINGS
-            if is_scored or epoch.is_integer() or step % _MAX_STEPS_A_ROW == 0:
+            is_long = trainer.steps_per_epoch > _MAX_STEPS_A_ROW
+            if is_scored or epoch.is_integer() or (is_long and step % _MAX_STEPS_A_ROW == 0):
                 seconds += monotonic() - started
                 ap50 = score() if is_scored else None
                 scores += [] if ap50 is None else [ap50]

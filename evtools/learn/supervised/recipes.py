@@ -25,10 +25,19 @@ class DetectorRecipe:
     adds_context: bool = False
 
     @staticmethod
-    def named(name: DetectorRecipeName, on_gpu: bool = False) -> DetectorRecipe:
+    def named(
+        name: DetectorRecipeName, on_gpu: bool = False, is_tuning: bool = False
+    ) -> DetectorRecipe:
+        """The default is longer on a GPU, and gentler on a run that knows its input already."""
         check_choice("--recipe", name, DetectorRecipeName)
         recipe = _RECIPES[name]
-        return replace(recipe, schedule=_ON_GPU) if on_gpu and name == "default" else recipe
+        if name != "default":
+            return recipe
+        schedule = _ON_GPU if on_gpu else _ON_CPU
+        if not is_tuning:
+            return replace(recipe, schedule=schedule)
+        gentle = replace(schedule, epochs=schedule.epochs // 4, learning_rate=1e-3)
+        return replace(recipe, schedule=gentle, augmentation=Augmentation(flip=False, zoom=0))
 
 
 _ON_CPU = Schedule(40, 8, 6e-3, "muon", cosine=True, max_steps=6_000, min_steps=600)

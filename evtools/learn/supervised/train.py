@@ -93,7 +93,8 @@ def train_detector(
     from evtools.learn.supervised.starts import start_of
 
     if isinstance(recipe, str):
-        recipe = DetectorRecipe.named(recipe, torch_device(accelerator).type == "cuda")
+        is_tuning = earlier is not None and earlier.input == seen
+        recipe = DetectorRecipe.named(recipe, torch_device(accelerator).type == "cuda", is_tuning)
     if momentum is not None and recipe.schedule.optimizer != "sgd":
         raise SettingsError("--momentum goes with the ms-evs recipes, which use SGD")
     rates = _given(learning_rate=learning_rate, momentum=momentum)
