@@ -149,6 +149,14 @@ def loading(data):
         print_row(f"`BoxDataset`, {name}", f"{rate:,.0f} a second", peer, f"{ratio:.1f}x", *goal)
     torch.set_num_threads(threads[0])
     cv2.setNumThreads(threads[1])
+    model = data.models / "yolo-test.pt"
+    for kind in "voxel", "histogram":
+        output = data.work / "detector-waiting"
+        report = evtools.train_detector(
+            scenes, output, model, kind, steps=30, val_share=0, force=True
+        )
+        wait = report["data_wait"]
+        print_row(f"a step's wait for {kind} data", f"{wait:.1%}", "", "", "10%", wait < 0.1)
 
 
 def _take(dataset, order):

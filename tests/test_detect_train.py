@@ -215,6 +215,7 @@ def test_fine_tuning_a_graft_keeps_its_input_and_what_it_held_out(tmp_path, scen
     assert report["held_out_times"] == grafted["held_out_times"]
     assert report["n_train"] <= grafted["n_train"] and report["is_guided"]
     tuned = evtools.Run(tmp_path / "tuned")
+    assert tuned.description.training["schedule"]["learning_rate"] == 0.001
     assert tuned.input == seen and tuned.network.model[0].conv.kernel_size == (4, 4)
 
 
