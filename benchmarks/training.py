@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -108,7 +109,7 @@ def bands(data):
 def their_dataset(folder, side, **changes):
     from evtools.learn.ultralytics import tamed
 
-    with tamed():
+    with tamed(), redirect_stdout(sys.stderr):
         from ultralytics.cfg import get_cfg
         from ultralytics.data import build_yolo_dataset
 

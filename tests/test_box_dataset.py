@@ -7,12 +7,14 @@ import torch
 
 import evtools
 from evtools import Augmentation, BoxDataset, InputError, NetworkInput, SettingsError
+from evtools.learn.pictures import resized
 from evtools.learn.supervised.architectures import trainable
 from evtools.learn.supervised.augmenting import augmented
 from evtools.learn.supervised.loss import BoxLoss
 from evtools.learn.supervised.networks import blank_network
 from evtools.learn.training import seeded
 from evtools.learn.ultralytics import read_architecture
+from evtools.ops.resampling import resampled
 from tests.builders.grafting import SIZE, write_scene
 from tests.builders.squares import FACE, PERIOD_US, TINY, write_squares
 
@@ -157,6 +159,22 @@ def test_events_are_padded_with_zeros_and_frames_with_grey(rig, degrees):
             grid = events[seed][0]
             assert set(grid.unique().tolist()) == {0, 1} and grid.mean() < 0.01
             assert frames[seed][0].flatten().mode()[0] == 114
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_crops_are_resized_as_a_detector_resizes_its_input(seed):
+    random = np.random.default_rng(seed)
+    old, new = random.integers(1, 90, 2), tuple(random.integers(20, 90, 2).tolist())
+    grid = random.normal(size=(2, *old)).astype(np.float32)
+    grid = grid > 1 if seed % 2 else grid
+    wanted = resized(torch.from_numpy(grid).float()[None], new)[0]
+    np.testing.assert_allclose(resampled(grid, new), wanted, atol=1e-4)
+
+
+def test_a_whole_crop_is_the_example(rig):
+    whole = Augmentation(SIZE, flip=False, zoom=0)
+    cropped, plain = (BoxDataset(rig, augmentation=how, bands="all") for how in (whole, None))
+    torch.testing.assert_close(list(cropped), list(plain), equal_nan=True)
 
 
 def test_a_box_that_is_mostly_cut_off_is_ignored():

@@ -12,6 +12,7 @@ from evtools.core.limits import Size
 from evtools.learn.pictures import GREY, resized
 from evtools.learn.supervised.augmentation import Augmentation
 from evtools.ops.opencv import cv2
+from evtools.ops.resampling import resampled
 
 IGNORED = -1
 """In place of a class: neither an object nor background."""
@@ -29,14 +30,19 @@ _MIRRORED_POINTS = [1, 0, 2, 4, 3]
 def augmented(
     pictures: Sequence[Array], rows: Array, scale: float, crop: Size, how: Augmentation, seed: int
 ) -> tuple[list[Array], Array]:
-    """(C, H, W) pictures of one size, and their rows of class, corners and landmarks."""
-    *places, zoom, is_zoomed, turn, flip, focus, pick = np.random.default_rng(seed).random(8)
+    """(C, H, W) pictures of one size, and their rows of class, corners and landmarks.
+
+    A picture is a uint8 frame, or else a grid, which comes back as float32.
+    """
+    *places, zoom, is_zoomed, turn, flip, focus, pick = (
+        np.random.default_rng(seed).random(8).tolist()
+    )
     scale *= math.exp(how.zoom * (1.5 * zoom - 0.5)) if is_zoomed > _UNZOOMED_SHARE else 1
     size, sides, place = np.array(pictures[0].shape[:0:-1]), np.array(crop), np.array(places)
     spare = size * scale - sides
     corner = place * spare
     if focus < how.focus and len(objects := rows[rows[:, 0] != IGNORED, 1:5]):
-        middle = objects[int(pick * len(objects))].reshape(2, 2).mean(axis=0) * scale
+        middle = objects[int(pick * len(objects))].reshape(2, 2).sum(axis=0) * (scale / 2)
         wanted = middle - sides * (0.5 + _FOCUS_REACH * (2 * place - 1))
         corner = wanted.clip(np.minimum(spare, 0), np.maximum(spare, 0))
     angle = math.radians(how.degrees * (2 * turn - 1))
@@ -59,9 +65,11 @@ def augmented(
 
 def _resized(part: Array, size: Array) -> Array:
     if part.shape[:0:-1] == tuple(size):
-        return part
-    found = resized(torch.from_numpy(part)[None], (int(size[0]), int(size[1])))[0]
-    return (found.round_().byte() if part.dtype == np.uint8 else found).numpy()
+        return part.astype(np.float32) if part.dtype == bool else part
+    wanted = int(size[0]), int(size[1])
+    if part.dtype != np.uint8:
+        return resampled(part, wanted)
+    return resized(torch.from_numpy(part)[None], wanted)[0].round_().byte().numpy()
 
 
 def _placed(part: Array, linear: Array, shift: Array, crop: Size) -> Array:
@@ -84,8 +92,10 @@ def _placed(part: Array, linear: Array, shift: Array, crop: Size) -> Array:
 
 def _moved(rows: Array, linear: Array, shift: Array, sides: Array) -> Array:
     """A box is taken to hold an ellipse, as its own corners would overstate a turned object."""
+    if not len(rows):
+        return rows
     corners = rows[:, 1:5].reshape(-1, 2, 2)
-    middles = corners.mean(axis=1) @ linear.T + shift
+    middles = (corners[:, 0] + corners[:, 1]) / 2 @ linear.T + shift
     halves = np.sqrt(np.square(corners[:, 1] - corners[:, 0]) @ np.square(linear.T)) / 2
     low, high = (middles - halves).clip(0, sides), (middles + halves).clip(0, sides)
     areas = (high - low).prod(axis=1)

@@ -19,6 +19,7 @@ from evtools.learn.supervised.augmenting import IGNORED, augmented
 from evtools.learn.training import TakesSeeds
 from evtools.tasks.label_lookup import named_recordings
 from evtools.tasks.opening import AnyPath, Selection
+from evtools.tasks.pairing.binary import BinaryFrames
 from evtools.tasks.pairing.examples import ExampleReader, Examples
 from evtools.tasks.pairing.inputs import NetworkInput
 
@@ -79,6 +80,11 @@ class BoxDataset(Dataset, TakesSeeds):
         self.classes = list(examples.classes)
         self._pairs, self._numbers, self._augmentation = examples.pairs, numbers, augmentation
         self.has_frames = bool(self._pairs.has_frame(numbers).any())
+        self._bits = (
+            BinaryFrames(self._pairs, numbers)
+            if augmentation and self._pairs.input.kind == "binary"
+            else None
+        )
         places = {class_key(name): place for place, name in enumerate(self.classes)}
         tables = [_rows(examples, number, places, min_events) for number in numbers.tolist()]
         counts = list(map(len, tables))
@@ -106,7 +112,7 @@ class BoxDataset(Dataset, TakesSeeds):
         """Where the examples keep frames, also the frame and whether this one has any."""
         index = range(len(self))[index]
         number = self._numbers[index]
-        pictures = [self._pairs.network_input(number)]
+        pictures = [self._bits[index] if self._bits else self._pairs.network_input(number)]
         if has_frame := bool(self._pairs.has_frame(number)):
             pictures.append(self._pairs.frame(number))
         rows = self.rows[self._starts[index] : self._starts[index + 1]]
