@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 import evtools
 from evtools import Crops, InputError, NetworkInput, Note, PairDataset, SettingsError
-from evtools.tasks.pairing.holdout import drawn_holdout
+from evtools.tasks.pairing.holdout import drawn_holdout, spans_of
 from evtools.tasks.pairing.reading import PairReader
 from evtools.tasks.pairing.views import Shown
 from tests.builders.grafting import PERIOD_US, SIZE, write_scene, write_two_cameras
@@ -202,7 +202,7 @@ def test_whole_recordings_are_held_out_where_there_are_several(tmp_path):
     holdout = drawn_holdout(pairs, 0.2)
     assert not {*holdout.train // 3} & {*holdout.held_out // 3}
     assert (len(holdout.train), holdout.how) == (24, "2 of the 10 recordings")
-    assert list(holdout.spans(pairs).values()) == [[PERIOD_US, 3 * PERIOD_US]] * 2
+    assert list(spans_of(pairs, holdout.held_out).values()) == [[PERIOD_US, 3 * PERIOD_US]] * 2
 
 
 @pytest.mark.parametrize("n_frames", [1, 3, 10])
