@@ -80,7 +80,8 @@ def train(recordings: tuple[str, ...], output: str, model: str | None, **keyword
     """Train a detector on labelled recordings.
 
     It learns straight from the recordings, in the bands that --bands picks. Landmarks train too,
-    where the labels have them.
+    where the labels have them. Unless given, --image-size is the sensor's own, within 256 and the
+    model's, and --crop is fitted to the boxes; the ms-evs recipes fix both.
 
     \b
     Examples:
@@ -215,9 +216,10 @@ def run(model: str, recordings: tuple[str, ...], output: str, **keywords: Any) -
 @options.force
 @options.quiet
 def export(run: str, output: str, **keywords: Any) -> None:
-    """Write a run as an ONNX model.
+    """Write a run as an ONNX model, or as an ultralytics checkpoint.
 
-    It takes one grid or frame of the sensor's size, and gives the boxes of `detect run`.
+    The ONNX model takes one grid or frame of the sensor's size, and gives the boxes of `detect
+    run`. A checkpoint is for a detector of RGB frames, and can teach a graft.
 
     \b
     Example:

@@ -30,7 +30,7 @@ class Augmentation:
         for side in self.crop or ():
             if check_positive("--crop", side, MAX_CROP) < MIN_CROP:
                 raise SettingsError(f"--crop must be {MIN_CROP} or more, not {side}")
-        check_fraction("--zoom", self.zoom)
+        check_fraction("zoom", self.zoom)
         check_fraction("focus", self.focus)
         if not 0 <= self.degrees <= 180:
             raise SettingsError(f"--degrees must be from 0 to 180, not {self.degrees}")

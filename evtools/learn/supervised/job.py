@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from evtools.core.classes import ClassMap
 from evtools.core.parallel import core_count
@@ -119,10 +119,8 @@ class DetectorJob:
             return {**terms, "features": self.recipe.guidance * error}
 
         # What follows the front has less to unlearn, and much to keep.
-        later = (
-            network.model[read_layers(network)[0] + 1 :] if self.start.network else nn.Identity()
-        )
-        slow = dict.fromkeys(later.parameters(), self.recipe.later_rate)
+        later = network.model[read_layers(network)[0] + 1 :].parameters()
+        slow = dict.fromkeys(later, self.recipe.later_rate) if self.start.network else None
         trainer = Trainer(network, loss, self._dataset, self.recipe.schedule, self.seed, slow)
         return trainer
 

@@ -24,11 +24,11 @@ from evtools.learn.supervised.architectures import Architecture
 from evtools.learn.supervised.networks import blank_network, stem_of
 from evtools.learn.ultralytics import read_architecture
 from evtools.learn.weights import checkpoint_file, content_hash, is_official
+from evtools.tasks.framing import RGB
 from evtools.tasks.pairing.inputs import NetworkInput
 from evtools.tasks.pairing.views import BandNames
 
 _USUAL_IMAGE_SIZE = 640
-_RGB = "red", "green", "blue"
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Start:
 
 def _channels(seen: NetworkInput, band_names: BandNames) -> tuple[Array, Array]:
     """The band of each channel, and its place among that band's."""
-    names = band_names or (_RGB if seen.kind == "frames" else [None])
+    names = band_names or ([band.name for band in RGB] if seen.kind == "frames" else [None])
     keys = np.array([band_key(name or number) for number, name in enumerate(names)], object)
     bands = seen.channel_bands(len(keys))
     return keys[bands], np.tril(np.equal.outer(bands, bands), -1).sum(axis=1)
